@@ -1,0 +1,1 @@
+"""The built-in solvers and the adapters, imported as `active_rmi.simulators`."""
