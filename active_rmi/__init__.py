@@ -1,0 +1,22 @@
+"""Learns a full-field surrogate of an expensive simulation from few runs, and says how far to trust it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from active_rmi.errors import ActiveRmiError, InputError, OutputError
+
+if TYPE_CHECKING:
+    from active_rmi.config import load_config
+    from active_rmi.workflows.campaign import Campaign
+    from active_rmi.workflows.simulate import simulate
+
+__all__ = ["ActiveRmiError", "Campaign", "InputError", "OutputError", "load_config", "simulate"]
+
+# Imported on first use, so that `--help` and every worker process start quickly.
+_HOMES = {"Campaign": "workflows.campaign", "load_config": "config", "simulate": "workflows.simulate"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from active_rmi.cli import main
+
+main()

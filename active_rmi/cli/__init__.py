@@ -1,0 +1,28 @@
+"""The command line: a thin layer over the workflows. Each command imports what it needs when it runs."""
+
+import signal
+import sys
+
+import typer
+
+from active_rmi.cli import loop, predict, simulate, status
+from active_rmi.errors import ActiveRmiError, InputError
+
+app = typer.Typer(
+    help="Learn a full-field surrogate of an expensive simulation from few runs.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (loop.loop, status.status, simulate.simulate, predict.predict):
+    app.command()(command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that clean-up runs
+    try:
+        app(prog_name="active-rmi")
+    except (ActiveRmiError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,41 @@
+"""The loop's progress on standard error: a live bar on a terminal, and plain lines in a log."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, SpinnerColumn, TextColumn
+from rich.progress import Progress as Bar
+
+from active_rmi.workflows.loop import Progress
+
+
+@contextmanager
+def progress_display() -> Iterator[Callable[[Progress], None]]:
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    columns = SpinnerColumn(), BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
+    said: dict[str, object] = {}
+
+    def is_news(topic: str, value: object) -> bool:
+        before, said[topic] = said.get(topic), value
+        return value != before
+
+    with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Starting", total=None)
+
+        def report(now: Progress) -> None:
+            bar.update(task, total=now.budget, completed=now.spent - now.running, description=_line(now))
+            if is_news("trouble", now.trouble) and now.trouble:
+                console.print(f"Filling space for now, since the model could not be fitted: {now.trouble}")
+            if is_news("counts", (now.completed, now.failed, now.assessment)) and not console.is_terminal:
+                console.print(_line(now))
+
+        yield report
+
+
+def _line(now: Progress) -> str:
+    error = f"{now.assessment.cross_validated_error:.3g}" if now.assessment else "-"
+    left = "-" if now.seconds_left is None else timedelta(seconds=round(now.seconds_left))
+    counts = f"{now.completed}/{now.budget} done, {now.running} running, {now.failed} failed"
+    return f"{counts} | CV error {error} | {left} left"

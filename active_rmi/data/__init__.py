@@ -1,0 +1,1 @@
+"""The plain data types that every other part shares."""

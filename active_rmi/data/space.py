@@ -1,0 +1,126 @@
+"""The parameter space, and its map onto the unit cube in which the learner works."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from active_rmi.data.section import Section
+from active_rmi.errors import InputError
+
+Params = dict[str, float]
+
+
+class Parameter(Section):
+    low: float
+    high: float
+    scale: Literal["linear", "log"] = "linear"
+    integer: bool = False
+    units: str = ""
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError(f"low ({self.low:g}) must be below high ({self.high:g})")
+        if self.scale == "log" and self.low <= 0:
+            raise ValueError('scale = "log" needs a positive low')
+        if self.integer and not (self.low.is_integer() and self.high.is_integer()):
+            raise ValueError("an integer parameter needs whole numbers for low and high")
+        return self
+
+    def _warp(self, value: float) -> float:
+        return math.log(value) if self.scale == "log" else value
+
+    def _ends(self) -> tuple[float, float]:
+        margin = 0.5 if self.integer else 0.0  # so that the end values get their full share
+        return self._warp(self.low - margin), self._warp(self.high + margin)
+
+    def to_unit(self, value: float) -> float:
+        start, end = self._ends()
+        return (self._warp(value) - start) / (end - start)
+
+    def from_unit(self, unit: float, clip: bool = True) -> float:
+        start, end = self._ends()
+        warped = start + float(unit) * (end - start)
+        value = math.exp(warped) if self.scale == "log" else warped
+        if clip or 0 <= unit <= 1:
+            value = min(max(value, self.low), self.high)
+        return round(value) if self.integer else value
+
+
+@dataclass(frozen=True)
+class Space:
+    parameters: Mapping[str, Parameter]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.parameters)
+
+    @property
+    def dimension(self) -> int:
+        return len(self.parameters)
+
+    @property
+    def size(self) -> float:
+        """The number of distinct points: finite only if every parameter is an integer."""
+        return math.prod(p.high - p.low + 1 if p.integer else math.inf for p in self.parameters.values())
+
+    def to_unit(self, points: Iterable[Params]) -> np.ndarray:
+        """Points as rows of the unit cube, (points, dimension)."""
+        rows = [[p.to_unit(point[name]) for name, p in self.parameters.items()] for point in points]
+        return np.array(rows, dtype=float).reshape(-1, self.dimension)
+
+    def from_unit(self, row: Iterable[float], clip: bool = True) -> Params:
+        named = zip(self.parameters.items(), row, strict=True)
+        return {name: parameter.from_unit(unit, clip) for (name, parameter), unit in named}
+
+    def snap(self, rows: np.ndarray) -> np.ndarray:
+        """The nearest rows that can be simulated: inside the bounds, with integers whole."""
+        return self.to_unit(self.from_unit(row) for row in rows)
+
+    def resolve_name(self, name: str) -> str | None:
+        """The parameter that a user means by `name`, in whatever letter case, if only one fits."""
+        if name in self.parameters:
+            return name
+        matches = [known for known in self.parameters if known.casefold() == name.casefold()]
+        return matches[0] if len(matches) == 1 else None
+
+    def parse(self, given: Mapping[str, object]) -> Params:
+        """A user's point, checked and in the space's order. It may lie outside the bounds."""
+        expected = f"The parameters are {', '.join(self.names)}."
+        values: Params = {}
+        for key, raw in given.items():
+            name = self.resolve_name(key)
+            if name is None:
+                raise InputError(f"Unknown parameter {key!r}. {expected}")
+            if name in values:
+                raise InputError(f"Parameter {name} is given twice.")
+            values[name] = self._number(name, raw)
+        if missing := [name for name in self.names if name not in values]:
+            raise InputError(f"No value for {', '.join(missing)}. {expected}")
+        return {name: values[name] for name in self.names}
+
+    def _number(self, name: str, raw: object) -> float:
+        parameter = self.parameters[name]
+        try:
+            value = float(raw)  # type: ignore[arg-type]
+        except (TypeError, ValueError):
+            value = math.nan
+        if not math.isfinite(value):
+            raise InputError(f"{name} must be a finite number, not {raw!r}.")
+        if parameter.scale == "log" and value <= 0:
+            raise InputError(f"{name} is on a log scale, so it must be positive, not {raw!r}.")
+        if parameter.integer and not value.is_integer():
+            raise InputError(f"{name} must be a whole number, not {raw!r}.")
+        return int(value) if parameter.integer else value
+
+    def outside(self, point: Params) -> list[str]:
+        """A sentence for each value beyond its bounds."""
+        return [
+            f"{name} = {point[name]:g} is outside its bounds, {p.low:g} to {p.high:g}."
+            for name, p in self.parameters.items()
+            if not p.low <= point[name] <= p.high
+        ]

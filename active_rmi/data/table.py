@@ -1,0 +1,87 @@
+"""CSV files of points, as spreadsheets and people save them."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from active_rmi.data.space import Params, Space
+from active_rmi.errors import InputError
+
+MAX_BYTES = 20_000_000
+SEPARATORS = ",;\t| "
+THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    params: Params
+    others: dict[str, str]  # the remaining columns, by lower-case heading
+
+
+def read_text(source: Path) -> str:
+    """A file that a user wrote."""
+    try:
+        if source.stat().st_size > MAX_BYTES:
+            raise InputError(f"{source} is larger than the limit of {MAX_BYTES // 10**6} MB.")
+        return source.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source} is not UTF-8 text. Save it again as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}.") from error
+
+
+def read_points(source: Path, space: Space) -> list[Row]:
+    """The rows below the first line that names every parameter."""
+    lines = io.StringIO(read_text(source)).readlines()
+    start, separator, headings = _find_header(source, lines, space)
+    columns = [space.resolve_name(heading) for heading in headings]
+    if twice := [name for name in space.names if columns.count(name) > 1]:
+        raise InputError(f"{source}, line {start + 1}: the column {twice[0]} is given twice.")
+    reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
+    try:
+        records = [(start + 1 + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise InputError(f"{source}, line {start + 1 + reader.line_num}: {error}.") from error
+    records = [(line, cells) for line, cells in records if any(cells) and not cells[0].startswith("#")]
+    records = [(line, cells) for line, cells in records if cells != headings]
+    numbers = [cell for _, cells in records for name, cell in zip(columns, cells, strict=False) if name]
+    decimal_commas = any("," in cell and not THOUSANDS_OR_DECIMAL.fullmatch(cell) for cell in numbers)
+    rows = []
+    for line, cells in records:
+        try:
+            if any(cells[len(headings) :]):
+                raise InputError(
+                    f"{len(cells)} values under {len(headings)} headings. "
+                    "With decimal commas, separate the columns with semicolons."
+                )
+            filled = list(zip(columns, headings, cells, strict=False))
+            params = space.parse({name: _number(cell, decimal_commas) for name, _, cell in filled if name})
+        except InputError as error:
+            raise InputError(f"{source}, line {line}: {error}") from error
+        rows.append(Row(line, params, {heading.lower(): cell for name, heading, cell in filled if not name}))
+    if not rows:
+        raise InputError(f"{source} has no rows below its headings.")
+    return rows
+
+
+def _find_header(source: Path, lines: list[str], space: Space) -> tuple[int, str, list[str]]:
+    for index, line in enumerate(lines[:100]):
+        heading_line = line[:100_000].removeprefix("#")  # as numpy.savetxt writes it
+        for separator in SEPARATORS:
+            cells = next(csv.reader([heading_line], delimiter=separator, skipinitialspace=True), [])
+            headings = [cell.strip() for cell in cells]
+            named = [space.resolve_name(heading) for heading in headings]
+            # Split at spaces, a title such as "Points in b q s" would pass for headings.
+            if set(space.names) <= set(named) and (separator != " " or len(list(filter(None, headings))) == space.dimension):
+                return index, ";" if len(headings) == 1 else separator, headings
+    raise InputError(f"{source} has no line of headings that names {', '.join(space.names)}.")
+
+
+def _number(cell: str, decimal_commas: bool) -> str:
+    if THOUSANDS_OR_DECIMAL.fullmatch(cell) and not decimal_commas:
+        plain, decimal = cell.replace(",", ""), cell.replace(",", ".")
+        raise InputError(f"{cell} could mean {plain} or {decimal}. Write one of those.")
+    return cell.replace("−", "-").replace(",", ".", 1) if "." not in cell else cell.replace("−", "-")

@@ -1,0 +1,13 @@
+"""The errors that users are meant to read: the command line prints them without a traceback."""
+
+
+class ActiveRmiError(Exception):
+    """Work could not go on. The message names the cause and the cure."""
+
+
+class InputError(ActiveRmiError, ValueError):
+    """Something that the user gave is wrong, and nothing was written."""
+
+
+class OutputError(ActiveRmiError, ValueError):
+    """A simulation's output cannot be used."""

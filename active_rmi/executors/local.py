@@ -1,0 +1,71 @@
+"""Runs everything on this machine, without Ray."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import Any
+
+from active_rmi.config import Execution
+from active_rmi.errors import InputError
+from active_rmi.executors.slot import Slot
+from active_rmi.store import Attempt
+
+
+class LocalExecutor:
+    def __init__(self, execution: Execution) -> None:
+        self._slots = [Slot(execution.cores, devices) for devices in _share_gpus(execution)]
+        self._idle: SimpleQueue[Slot] = SimpleQueue()
+        for slot in self._slots:
+            self._idle.put(slot)
+        self._threads = ThreadPoolExecutor(len(self._slots))
+
+    def submit(self, attempt: Attempt) -> Future[None]:
+        return self._threads.submit(self._run, attempt)
+
+    def reattach(self, attempt: Attempt) -> None:
+        """A local attempt ends with its driver."""
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for slot in self._slots:
+            slot.close()
+
+    def _run(self, attempt: Attempt) -> None:
+        slot = self._idle.get()
+        try:
+            slot.run(attempt)
+        finally:
+            self._idle.put(slot)
+
+
+class ThreadHost:
+    """Keeps an object in a thread of the driver."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1)
+
+    def host(self, build: Callable[..., Any], *arguments: Any) -> Callable[..., Future[Any]]:
+        built = self._thread.submit(build, *arguments)
+        return lambda *request: self._thread.submit(lambda: built.result()(*request))
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+
+def _share_gpus(execution: Execution) -> list[dict[str, str]]:
+    """Each slot's environment, with GPUs of its own."""
+    each = execution.gpus
+    if not each:
+        return [{}] * execution.slots
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    needed = execution.slots * each
+    devices = (
+        [str(index) for index in range(needed)] if visible is None else visible.replace(",", " ").split()
+    )
+    if len(devices) < needed:
+        raise InputError(
+            f"{execution.slots} workers need {needed} GPUs, but CUDA_VISIBLE_DEVICES names {len(devices)}. "
+            "Lower --workers or execution.gpus."
+        )
+    return [{"CUDA_VISIBLE_DEVICES": ",".join(devices[i : i + each])} for i in range(0, needed, each)]

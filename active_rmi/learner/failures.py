@@ -1,0 +1,30 @@
+"""Learns where the simulator crashes."""
+
+import numpy as np
+import torch
+
+from active_rmi.learner.gp import ParameterGP, tune
+
+LIKELY_FAILURE = 0.5
+
+
+class FailureModel:
+    """A GP through "did it fail?". Crashes that strike at random come out as noise, and condemn no region."""
+
+    def __init__(self, completed: np.ndarray, failed: np.ndarray, rng: np.random.Generator) -> None:
+        self._gp = None
+        if len(failed) and len(completed):
+            points = torch.as_tensor(np.vstack([completed, failed]))
+            labels = (torch.arange(len(points)) >= len(completed)).double()
+            self._rate = labels.mean()
+            self._centred = labels - self._rate
+            gram = torch.outer(self._centred, self._centred)
+            self._gp = ParameterGP(points, gram, tune(points, gram, None, rng))
+
+    def chance(self, points: np.ndarray) -> np.ndarray:
+        """The chance that a simulation fails at each point."""
+        if self._gp is None:
+            return np.zeros(len(points))
+        weights, variance = self._gp.weights(torch.as_tensor(points))
+        mean = self._rate + weights @ self._centred
+        return torch.special.ndtr((mean - 0.5) / (variance * self._gp.signal).sqrt()).numpy()

@@ -1,0 +1,180 @@
+"""Holds a surrogate, indicators and a strategy, and answers "which points next?"."""
+
+import copy
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from active_rmi import plugins
+from active_rmi.config import LearnerSettings, Physics
+from active_rmi.data.assessment import Assessment
+from active_rmi.data.fields import InitialState, Layout, Prediction
+from active_rmi.data.run import Proposal, point_key
+from active_rmi.data.space import Params, Space
+from active_rmi.errors import ActiveRmiError, InputError
+from active_rmi.learner.assess import assess
+from active_rmi.learner.dataset import Dataset, Sample
+from active_rmi.learner.failures import FailureModel
+from active_rmi.learner.menu import Choice, Menu
+from active_rmi.learner.model import Model
+from active_rmi.learner.strategies.sobol import sobol
+from active_rmi.learner.vacancies import Vacancies
+from active_rmi.learner.validation import Validation
+
+FEWEST_RUNS = 3  # for a model, and for cross-validating it
+STATE_VERSION = 1
+FITTING, CHOOSING, FAILURES = range(3)  # separate streams of random numbers
+
+
+class NoModelError(ActiveRmiError):
+    pass
+
+
+class Learner:
+    """What it does depends only on its settings, the runs told, and its JSON `state`."""
+
+    def __init__(
+        self,
+        space: Space,
+        settings: LearnerSettings,
+        physics: Physics,
+        initial_state: InitialState | None = None,
+    ) -> None:
+        self.space, self.settings = space, settings
+        self.trouble: str | None = None  # why the last fit failed
+        self._physics, self._initial_state = physics, initial_state
+        self._strategy = plugins.load(settings.strategy, "strategies")
+        self._surrogate = plugins.load(settings.surrogate, "surrogates")
+        self._indicators = {
+            spec.rpartition(":")[2]: plugins.load(spec, "indicators")
+            for spec in [*sorted(plugins.registered("indicators")), *physics.indicators]
+        }
+        self._layout: Layout | None = None
+        self._samples: dict[str, Sample] = {}
+        self._failed: list[Params] = []
+        self._data: Dataset | None = None
+        self._model: Model | None = None
+        self._state: dict[str, Any] = {}
+        self.restore({})
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return copy.deepcopy(self._state)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Start from a saved state. One that other settings or another version made is passed over."""
+        maker = [STATE_VERSION, plugins.short_name(self.settings.surrogate), list(self._indicators)]
+        if state != self._state or not state:
+            self._state = copy.deepcopy(state) if state.get("maker") == maker else {"maker": maker}
+            self._model = None
+
+    def tell(self, layout: Layout | None, completed: Sequence[Sample], failed: Sequence[Params] = ()) -> None:
+        """Give every run that has ended so far. Those that are already known are not read again."""
+        samples = {sample.key: sample for sample in completed}
+        if not samples.keys() >= self._samples.keys():
+            self._data = None
+        if samples.keys() != self._samples.keys() or list(failed) != self._failed:
+            self._model = None
+        self._layout, self._samples, self._failed = layout, samples, list(failed)
+
+    def ask(
+        self, count: int, pending: Sequence[Params] = (), *, budget: int = 0, pool: list[Params] | None = None
+    ) -> list[Proposal]:
+        """The next points, from `pool` if one is given. There are fewer only when none is left."""
+        ended = {point_key(s.params): s.params for s in self._samples.values()}
+        unseen = [
+            p for key, p in {point_key(p): p for p in [*self._failed, *pending]}.items() if key not in ended
+        ]
+        taken = self.space.to_unit([*ended.values(), *unseen])
+        menu = Menu(
+            vacancies=Vacancies(self.space, taken, pool),
+            model_source=self.model,
+            unseen=self.space.to_unit(unseen),
+            spent=len(taken) - sum(sample.free for sample in self._samples.values()),
+            budget=budget,
+            seed=self.settings.seed,
+            rng=self._rng(CHOOSING, len(taken)),
+            memory=self._state.setdefault("memory", {}),
+        )
+        proposals: list[Proposal] = []
+        while len(proposals) < count and not menu.vacancies.exhausted:
+            origin, choice = self._choose(menu)
+            point = menu.vacancies.settle(choice.point, menu.rng)
+            proposals.append(Proposal(menu.vacancies.params(point), origin, choice.scores))
+            menu.take(point)
+        return proposals
+
+    def assess(self) -> Assessment | None:
+        """None while there is no model."""
+        try:
+            model = self.model()
+        except NoModelError:
+            return None
+        if "assessment" not in self._state:
+            self._state["assessment"] = asdict(assess(model, self.settings.seed))
+            self._state["validation"] = model.validation.to_json()
+            self._state["history"] = [*self._state.get("history", []), self._state["assessment"]]
+        return Assessment(**self._state["assessment"])
+
+    def predict(self, params: Params, times: Sequence[float] | None = None) -> Prediction:
+        return self.model().predict(params, times)
+
+    def model(self) -> Model:
+        """The model of the runs told so far, fitted if it is not yet."""
+        if len(self._samples) < FEWEST_RUNS:
+            raise NoModelError(
+                f"A model needs {FEWEST_RUNS} completed runs, and there are {len(self._samples)}."
+            )
+        if self._model is None:
+            self._model = self._fit(self._dataset())
+        return self._model
+
+    def _dataset(self) -> Dataset:
+        assert self._layout is not None
+        if self._data is None:
+            self._data = Dataset(self.space, self._layout, self._initial_state)
+        known = {sample.key for sample in self._data.samples}
+        self._data.extend([sample for key, sample in self._samples.items() if key not in known])
+        return self._data
+
+    def _fit(self, data: Dataset) -> Model:
+        runs = hashlib.sha256(repr(sorted(self._samples)).encode()).hexdigest()
+        unchanged = self._state.get("runs") == runs
+        surrogate = self._surrogate()
+        try:
+            rng = None if unchanged else self._rng(FITTING, len(data))
+            fitted = surrogate.fit(data, self._state.get("surrogate", {}), rng)
+        except (ArithmeticError, RuntimeError, np.linalg.LinAlgError) as error:
+            self.trouble = f"{type(error).__name__}: {error}"
+            raise NoModelError(f"The model could not be fitted: {self.trouble}") from error
+        self.trouble = None
+        failures = FailureModel(data.points, self.space.to_unit(self._failed), self._rng(FAILURES, len(data)))
+        model = Model(data, surrogate, self._physics, self._indicators, failures)
+        if not unchanged:
+            self._state = {k: v for k, v in self._state.items() if k not in ("assessment", "validation")}
+        elif "validation" in self._state:
+            model.validation = Validation.from_json(self._state["validation"])
+        self._state |= {"runs": runs, "surrogate": fitted}
+        return model
+
+    def _choose(self, menu: Menu) -> tuple[str, Choice]:
+        name = plugins.short_name(self.settings.strategy)
+        if len(menu.taken) < self.settings.initial_runs(self.space.dimension):
+            return "initial", sobol(menu)
+        try:
+            choice = self._strategy(menu)
+            if not isinstance(choice, Choice) or np.shape(choice.point) != (menu.dimension,):
+                raise TypeError("it must return menu.best(scores), or a Choice of a point in the unit cube")
+        except NoModelError:
+            return "space-filling", sobol(menu)
+        except ActiveRmiError:
+            raise
+        except Exception as error:
+            raise InputError(f"The strategy {name} failed: {error!r}") from error
+        return name, choice
+
+    def _rng(self, stream: int, step: int) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, stream, step])

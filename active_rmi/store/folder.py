@@ -1,0 +1,147 @@
+"""The campaign folder. Every file in it is published whole, and a run's state is read off its files."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from active_rmi.config import Config
+from active_rmi.data.atomic import read_json, write_json
+from active_rmi.data.fields import Fields, Layout
+from active_rmi.data.run import Proposal, Run, State
+from active_rmi.errors import InputError
+from active_rmi.store.attempt import Attempt
+
+FORMAT_VERSION = 1
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    format: int = FORMAT_VERSION
+    config: Config
+    budget: int = 0
+    sources: dict[str, str] = {}
+
+
+class Store:
+    def __init__(self, folder: Path | str) -> None:
+        self.folder = Path(folder).expanduser().resolve()
+        self._manifest_file = self.folder / "campaign.json"
+        self._layout_file = self.folder / "layout.json"
+        self._model_file = self.folder / "model.json"
+
+    def exists(self) -> bool:
+        return self._manifest_file.is_file()
+
+    def check_vacant(self) -> None:
+        """Refuse to start a campaign among other people's files."""
+        if self.folder.is_file():
+            raise InputError(f"{self.folder} is a file. Give a folder with --dir.")
+        taken = [
+            name for name in ("runs", "rounds", "layout.json", "model.json") if (self.folder / name).exists()
+        ]
+        if taken:
+            raise InputError(f"{self.folder} holds {taken[0]} but no campaign. Choose another --dir.")
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        if not self.exists():
+            raise InputError(f"There is no campaign in {self.folder}. Check --dir, or start one with `loop`.")
+        try:
+            record = read_json(self._manifest_file)
+            if record["format"] > FORMAT_VERSION:
+                raise InputError(f"{self.folder} was written by a newer active-rmi. Upgrade to open it.")
+            return Manifest.model_validate(record)
+        except (json.JSONDecodeError, KeyError, TypeError, ValidationError) as error:
+            raise InputError(f"{self._manifest_file} is damaged: {error}") from error
+
+    def save_manifest(self, manifest: Manifest) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_json(self._manifest_file, manifest.model_dump(mode="json"))
+        self.manifest = manifest
+
+    @property
+    def config(self) -> Config:
+        return self.manifest.config
+
+    @property
+    def layout(self) -> Layout | None:
+        """The campaign's times and grid, once a run has completed."""
+        record = read_json(self._layout_file)
+        return record and Layout.from_json(record)
+
+    def runs(self) -> list[Run]:
+        ids = sorted(int(file.parent.name) for file in self.folder.glob("runs/[0-9]*/proposal.json"))
+        return [self.run(run_id) for run_id in ids]
+
+    def run(self, run_id: int) -> Run:
+        folder = self._run_folder(run_id)
+        proposal = read_json(folder / "proposal.json")
+        if proposal is None:
+            raise InputError(f"There is no run {run_id} in {self.folder}.")
+        attempts = self.attempts(run_id)
+        known = proposal | {"id": run_id, "attempts": len(attempts)}
+        if (folder / "result.h5").exists():
+            return Run(**known, state=State.COMPLETED, file=folder / "result.h5")
+        reason = attempts[-1].failure if attempts else None
+        return Run(**known, state=State.FAILED if reason else State.PENDING, reason=reason)
+
+    def add(self, proposal: Proposal, run_id: int | None = None) -> Run:
+        """Record a proposal under the next free id. An id that is given and taken raises FileExistsError."""
+        chosen = run_id
+        if chosen is None:
+            chosen = 1 + max((int(folder.name) for folder in self.folder.glob("runs/[0-9]*")), default=-1)
+            if chosen and not (self._run_folder(chosen - 1) / "proposal.json").exists():
+                chosen -= 1  # a driver died between making the folder and filling it
+        self._run_folder(chosen).mkdir(parents=True, exist_ok=True)
+        write_json(self._run_folder(chosen) / "proposal.json", asdict(proposal), exclusive=True)
+        return Run(**asdict(proposal), id=chosen)
+
+    def attempts(self, run_id: int) -> list[Attempt]:
+        folders = self._run_folder(run_id).glob("attempt-*")
+        return [Attempt(folder) for folder in sorted(folders, key=lambda f: int(f.name.partition("-")[2]))]
+
+    def new_attempt(self, run_id: int) -> Attempt:
+        attempt = Attempt(self._run_folder(run_id) / f"attempt-{len(self.attempts(run_id)) + 1}")
+        attempt.workdir.mkdir(parents=True)
+        return attempt
+
+    def publish(self, run: Run, fields: Fields) -> None:
+        """Store a run's output on the campaign's layout, which the first run to get here settles."""
+        from active_rmi.data.runfile import write_run  # `status` need not wait for h5py
+
+        if self.layout is None:
+            layout = self.config.output.layout_from(fields.layout)
+            fields.resampled(layout)  # a run that cannot fill a layout must not settle it
+            with suppress(FileExistsError):
+                write_json(self._layout_file, layout.to_json(), exclusive=True)
+        settled = self.layout
+        assert settled is not None
+        write_run(
+            self._run_folder(run.id) / "result.h5", run.params, fields.resampled(settled), self.config.units
+        )
+
+    def load_model(self) -> dict[str, Any] | None:
+        """The learner's last state. It is only a cache, so a damaged one counts as none."""
+        with suppress(ValueError):
+            return read_json(self._model_file)
+        return None
+
+    def save_model(self, state: dict[str, Any]) -> None:
+        write_json(self._model_file, state)
+
+    def last_round(self) -> dict[str, Any] | None:
+        files = sorted(self.folder.glob("rounds/*.json"))
+        return read_json(files[-1]) if files else None
+
+    def save_round(self, first_run: int, record: dict[str, Any]) -> None:
+        (self.folder / "rounds").mkdir(exist_ok=True)
+        write_json(self.folder / "rounds" / f"{first_run:06d}.json", record)
+
+    def _run_folder(self, run_id: int) -> Path:
+        return self.folder / "runs" / f"{run_id:04d}"

@@ -1,0 +1,1 @@
+"""What users do with a campaign: run it, ask of it, evaluate it."""
