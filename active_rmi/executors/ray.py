@@ -2,9 +2,11 @@
 
 import logging
 import os
+import re
 import secrets
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 import threading
@@ -14,6 +16,8 @@ from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
+import psutil
+
 from active_rmi.config import Execution
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.executors.slot import Slot
@@ -21,6 +25,7 @@ from active_rmi.store import Attempt
 
 OBJECT_STORE_BYTES = 100_000_000  # fields travel by file, so only small records pass through it
 MAX_TEMP_PATH = 16  # socket paths hold 107 bytes, and Ray's own part of them is long
+AGENT = re.compile(r"ray::\w+Agent|dashboard/agent\.py|agent/main\.py")
 ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this is what keeps Linux on loopback
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -147,7 +152,18 @@ def _start(cpus: int, gpus: int | None, cleanup: ExitStack) -> Any:
         _temp_dir=folder,
     )
     signal.signal(signal.SIGTERM, handler)
+    _tidy_up_if_killed(folder, cleanup)
     return ray
+
+
+def _tidy_up_if_killed(folder: str, cleanup: ExitStack) -> None:
+    """After SIGKILL, Ray's folder would stay, and its two agents would linger for a minute."""
+    raylets = [child for child in psutil.Process().children() if child.name() == "raylet"]
+    agents = [p for raylet in raylets for p in raylet.children() if AGENT.search(str(p.cmdline()))]
+    script = 'read orderly || { kill -9 "$@"; sleep 2; rm -rf "$0"; }'
+    command = ["sh", "-c", script, folder, *(str(agent.pid) for agent in agents)]
+    watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    cleanup.callback(watchdog.communicate, b"\n")
 
 
 def _restore_environment(before: dict[str, str | None]) -> None:
