@@ -18,9 +18,8 @@ TINY = f32(1e-15)
 POROUS_BELOW = f32(0.9)
 LEAST_DENSITY = f32(1e-3)  # of the normal density
 LEAST_STIFFNESS = f32(0.1)  # of the shear modulus: bounds the plastic strain of the step in which it melts
-LINEAR_VISCOSITY, QUADRATIC_VISCOSITY = f32(0.1), f32(1.0)
 MELT_RANGE = f32(200)  # K below melting over which strength fades: a sudden loss would make the output jump
-POLE_MARGIN = f32(0.1)  # keeps the Hugoniot fit away from its pole
+POLE_MARGIN = f32(0.25)  # the least denominator of the Hugoniot fit; Lucite reaches it at 3 Mbar
 COLD_CURVE_RANGE = 0.6  # of compression; copper needs over 2 Mbar to get there
 COLD_TERMS = ("cold_2", "cold_3", "cold_4")
 
@@ -84,7 +83,7 @@ def hardening_growth(material: Constants, plastic_strain: f32, increment: f32) -
 def shock_viscosity(material: Constants, density: f32, velocity_jump: f32) -> f32:
     """The von Neumann-Richtmyer pressure, from the divergence times the cell size."""
     closing = max(-velocity_jump, ZERO)
-    return density * closing * (LINEAR_VISCOSITY * material.sound_speed + QUADRATIC_VISCOSITY * closing)
+    return density * closing * (material.linear_viscosity * material.sound_speed + closing)
 
 
 @inlined

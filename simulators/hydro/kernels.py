@@ -111,6 +111,15 @@ def scatter(block: Block, sample: Sample, grid: np.ndarray, columns: int) -> Non
         add_to_row(grid, corner + 2 * columns, high * (centre + along_y), high * along_x, left, right)
 
 
+@inlined
+def peak_pressure(block: Block) -> f32:
+    peak = np.int32(0)
+    for k in range(LANES):
+        # Positive floats sort as their bits do, and only an integer maximum vectorises.
+        peak = max(peak, f32(block.pressure[k]).view(np.int32))
+    return np.int32(peak).view(f32)
+
+
 @kernel
 def advance_strip(
     blocks: np.ndarray,
@@ -120,27 +129,30 @@ def advance_strip(
     sums: np.ndarray,
     box: np.ndarray,
     step: f32,
-) -> None:
+) -> f32:
     """Step some blocks through `velocity`, add them to `sums`, and note in `box` which nodes that touched.
 
-    A step of zero only adds them.
+    A step of zero only adds them. Returns the largest ratio of pressure to normal density.
     """
     rows, columns = velocity.shape[:2]
     sample = samples[0]
     last_x, last_y = f32(columns - 2) * f32(1 - 1e-7), f32(rows - 2) * f32(1 - 1e-7)
     bottom, top, left, right = np.int32(rows), np.int32(0), np.int32(columns), np.int32(0)
+    peak = ZERO
     for block in blocks:
         if step > ZERO:
             locate(block, sample, columns)
             gather(sample, velocity, columns)
             move(block, sample, step, last_x, last_y)
             update_stress(block, sample, materials[block.material], step)
+            peak = max(peak, peak_pressure(block) / materials[block.material].density)
         locate(block, sample, columns)
         scatter(block, sample, sums, columns)
         for k in range(LANES):
             row, column = np.int32(block.y[k]), np.int32(block.x[k])
             bottom, top, left, right = min(bottom, row), max(top, row), min(left, column), max(right, column)
     box[0], box[1], box[2], box[3] = bottom, top + 3, left, right + 3
+    return peak
 
 
 @inlined

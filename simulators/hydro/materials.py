@@ -18,6 +18,7 @@ class Material(BaseModel):
     gruneisen: float = Field(ge=0, le=4)  # Γ0
     gruneisen_slope: float = Field(default=0, ge=0, le=2)  # a
     tensile_limit: float = Field(default=0, ge=0, le=1)  # the pressure never falls below minus this
+    linear_viscosity: float = Field(default=0.1, ge=0, le=1)  # more damps the ringing behind a shock
 
     shear_modulus: float = Field(default=0, ge=0, le=6)  # G0
     yield_strength: float = Field(default=0, ge=0, le=0.1)  # Y0

@@ -43,7 +43,8 @@ SAMPLE = np.dtype(
         for name in ("ux", "uy", "vx", "vy", "energy", "shear_factor", "excess_stress")
     ]
 )
-Block = Sample = Any  # one record of BLOCK or SAMPLE
+Block = Any  # one record of BLOCK
+Sample = Any  # one record of SAMPLE
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 Quad = Any  # supports a + b, a - b, float32 * a, and the functions below
 WIDTH = 4
 VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 LANE = ir.IntType(32)
+# Callers leave out the typing context that the definitions take first, which mypy cannot follow.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 
 class QuadType(types.Type):
@@ -24,7 +26,7 @@ class QuadType(types.Type):
 
 
 QUAD = QuadType()
-register_model(QuadType)(lambda manager, numba_type: models.PrimitiveModel(manager, numba_type, VECTOR))  # type: ignore
+register_model(QuadType)(lambda manager, numba_type: models.PrimitiveModel(manager, numba_type, VECTOR))
 
 
 def _vector(builder: Any, values: list[Any]) -> Any:

@@ -11,7 +11,11 @@ from active_rmi.simulators.hydro.kernels import advance_strip, merge_strips
 from active_rmi.simulators.hydro.mesh import Mesh
 from active_rmi.simulators.hydro.particles import SAMPLE, Body, aligned_zeros, pack
 
-COURANT = 0.55
+COURANT = 0.55  # of the estimated signal speed; at 0.8, Lucite crushed in a groove goes unstable
+# A fine mesh resolves points where a collapsing cavity crushes its filling close to the pole of the Hugoniot
+# fit, and sound is far faster than the estimate. There the step is at most this times Δx / sqrt(p / ρ0).
+CRUSH_COURANT = 1.0
+SHORTEST_STEP = 0.01  # of the usual one; a run that needs less has blown up
 BLOCKS_PER_STRIP = 192
 MOST_STRIPS = 32
 INSIDE = np.s_[1:-1, 1:-1, :3]  # without the ghost nodes and the spare channel
@@ -20,16 +24,18 @@ INSIDE = np.s_[1:-1, 1:-1, :3]  # without the ghost nodes and the spare channel
 class Solver:
     """Advances bodies on a mesh, which must be wide enough to hold them throughout.
 
-    The time step is fixed, and set by the materials and speeds alone, so that the result is a continuous
-    function of the geometry. Particles are split into strips that each sum onto a grid of their own.
-    The split and the order of summing do not depend on the number of threads, so neither does the result.
+    The time step is set by the materials and speeds alone, and shortens only under extreme pressure, so the
+    result is a continuous function of the geometry. Particles are split into strips that each sum onto a grid
+    of their own. The split and the order of summing do not depend on the threads, so neither does the result.
     """
 
     def __init__(self, mesh: Mesh, bodies: Sequence[Body], threads: int | None = None) -> None:
         self.mesh = mesh
         closing_speed = float(np.ptp([body.velocity for body in bodies]))
         signal_speed = max(body.material.signal_speed(closing_speed) for body in bodies)
-        self.time_step = COURANT * mesh.spacing / signal_speed
+        self._usual_step = COURANT * mesh.spacing / signal_speed
+        self._last_step = self._usual_step
+        self.time = 0.0
         self.steps = 0
         self.particles = pack(bodies, mesh)
 
@@ -43,20 +49,29 @@ class Solver:
         self._nodes, self._earlier_nodes, self._velocity = np.zeros((3, *shape), np.float32)
         self._sums = np.zeros((strips, *shape), np.float32)  # pages that a strip never touches take no memory
         self._boxes = np.zeros((strips, 4), np.int64)
+        self._peaks = np.zeros(strips)
         self._samples = aligned_zeros(strips, SAMPLE)[:, None]
         self._advance(0)
-
-    @property
-    def time(self) -> float:
-        return self.steps * self.time_step
 
     @property
     def nodes(self) -> np.ndarray:
         """Mass and two momenta per unit area, (y, x, 3). A later step overwrites the array."""
         return self._nodes[INSIDE]
 
+    @property
+    def total_energy(self) -> float:
+        """Internal and kinetic, per unit depth."""
+        energy = self.particles["mass"].astype(float) * self.particles["total_energy"]
+        return float(energy.sum()) * self.mesh.spacing**2
+
     def step(self) -> None:
-        self._advance(self.time_step)
+        crush_speed = np.sqrt(self._peaks.max()) / CRUSH_COURANT
+        shortening = max(crush_speed * self._usual_step / self.mesh.spacing, 1.0)  # NaN stays NaN
+        if not shortening < 1 / SHORTEST_STEP:
+            raise FloatingPointError(f"The solver became unstable at t = {self.time:.3g} µs.")
+        self._last_step = self._usual_step / shortening
+        self._advance(self._last_step)
+        self.time += self._last_step
         self.steps += 1
 
     def frames(self, times: Iterable[float]) -> Iterator[np.ndarray]:
@@ -64,7 +79,7 @@ class Solver:
         for time in times:
             while self.time < time:
                 self.step()
-            overshoot = np.float32((self.time - time) / self.time_step)
+            overshoot = np.float32((self.time - time) / self._last_step)
             nodes = (1 - overshoot) * self._nodes + overshoot * self._earlier_nodes
             if not np.isfinite(nodes).all():
                 raise FloatingPointError(f"The solver became unstable before t = {time:.3g} µs.")
@@ -86,7 +101,7 @@ class Solver:
 
     def _advance_share(self, share: int, step: np.float32) -> None:
         for i in range(share, len(self._strips), self._threads):
-            advance_strip(
+            self._peaks[i] = advance_strip(
                 self._strips[i],
                 self._materials,
                 self._samples[i],

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-SKIN = 0.5  # g/cm², about half a millimetre of copper
+SKIN = 0.1  # g/cm², about a tenth of a millimetre of copper
 
 
 def front(density: np.ndarray, x: np.ndarray, skin: float = SKIN) -> np.ndarray:

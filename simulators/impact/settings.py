@@ -104,7 +104,7 @@ def resolve(params: Mapping[str, float], options: Mapping[str, Any]) -> tuple[Gr
         if not math.isfinite(value):
             raise ValueError(f"Parameter {name} must be finite, not {value}.")
     thinnest = settings.target_thickness - settings.free_face_amplitude
-    if not 0 <= groove.b <= thinnest:
+    if not 0 <= groove.b <= round(thinnest, 12):
         raise ValueError(
             f"Parameter b is {groove.b}, but must be from 0 to the target's least thickness, {thinnest:g}."
         )
