@@ -1,23 +1,25 @@
 """The completed runs, read lazily. Fitting needs only a sketch of each: a dozen of its frames."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from active_rmi.config.schema import Role
 from active_rmi.data.fields import InitialState, Layout
 from active_rmi.data.space import Params, Space
 from active_rmi.errors import InputError
+from active_rmi.learner.channels import Channels
+from active_rmi.learner.measure import field_ranges, relative_error
 
 SKETCH_PAIRS = 5
 SKETCH_VALUES = 100_000  # small problems get more frames, up to about this many values in each run
 KEPT_BYTES = 1.0e9  # while all frames of all runs are smaller, they stay in memory
-CHUNK_BYTES = 2.6e9  # the most that one chunk of frames may take, over all runs
-CONSTANT = 1e-6  # a field whose range is below this share of its size is only rounding
+CHUNK_BYTES = 1.8e9  # the most that one chunk of frames may take, over all runs
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,12 @@ class Sample:
 
 
 class Dataset:
-    """Tables are (runs, lines, frames, fields, width): a line is one row's whole history, or one
+    """Tables are (runs, lines, frames, channels, width): a line is one row's whole history, or one
     column's while `transposed`, and lies contiguous in memory."""
 
-    def __init__(self, space: Space, layout: Layout, initial_state: InitialState | None) -> None:
+    def __init__(
+        self, space: Space, layout: Layout, initial_state: InitialState | None, roles: Mapping[Role, str]
+    ) -> None:
         self.space, self.layout = space, layout
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.samples: list[Sample] = []
@@ -45,7 +49,7 @@ class Dataset:
         self.sketch_weights = np.bincount(nearest) / len(nearest)  # the share of the history each stands for
         self.low, self.high = np.full(layout.shape[1], np.inf), np.full(layout.shape[1], -np.inf)
         self._tables: dict[bytes, Tensor] = {}
-        self._initial_state = initial_state
+        self._initial_state, self._roles = initial_state, roles
         self._remembered_state = lru_cache(maxsize=max(4, 10**7 // math.prod(layout.shape[2:])))(
             self._state_at
         )
@@ -62,32 +66,45 @@ class Dataset:
         """Each field's range over the runs, and zero for a constant one."""
         return field_ranges(self.low, self.high)
 
+    @cached_property
+    def channels(self) -> Channels:
+        first = torch.from_numpy(self.samples[0].read(self.sketch_frames))
+        return Channels(self.layout.names, self._roles, self.as_lines(first))
+
     @property
     def inverse_ranges(self) -> Tensor:
-        """(fields, 1), to scale a line with. Constant fields get zero, and so count for nothing."""
+        """(channels, 1), to scale lines with. What is no field, or a constant one, counts for nothing."""
+        inverse = [1 / span if span else 0.0 for span in self.ranges]
         return torch.tensor(
-            [[1 / r if r else 0.0] for r in self.ranges], dtype=torch.float32, device=self.device
-        )
+            inverse + [0.0] * (self.channels.count - len(inverse)), device=self.device
+        ).float()[:, None]
+
+    def some_runs(self, count: int) -> list[int]:
+        return np.unique(np.linspace(0, len(self) - 1, count).round().astype(int)).tolist()
+
+    def miss(self, predicted: Tensor, run: int) -> Tensor:
+        """How far channels predicted on the sketch are from a run's fields, once they are made physical."""
+        return (
+            self.channels.decode(predicted) - self.channels.fields(self.table(self.sketch_frames)[run])
+        ).abs_()
 
     def sketch_error(self, miss: Tensor) -> float:
-        """The error of a whole history, from the absolute differences on its sketch."""
-        by_field = miss.new_tensor(self.sketch_weights) @ miss.mean(dim=(0, 3)) * self.inverse_ranges[:, 0]
-        return float(by_field.sum()) / max(1, int(np.count_nonzero(self.ranges)))
+        """The error of a whole history, from its miss on the sketch."""
+        by_field = self.sketch_weights @ miss.sum(dim=0).sum(dim=-1).cpu().numpy() / miss[:, 0, 0].numel()
+        return relative_error(by_field, self.ranges)
 
     def extend(self, samples: Sequence[Sample]) -> None:
-        known, total = len(self), len(self) + len(samples)
-        kept = [self.sketch_frames] + [self.all_frames] * int(
-            self._bytes(total, self.all_frames) <= KEPT_BYTES
-        )
+        known = len(self)
+        self.samples += samples
+        kept = [self.sketch_frames] + [self.all_frames] * (self._bytes(self.all_frames) <= KEPT_BYTES)
         kept = [frames for frames in kept if not known or frames.tobytes() in self._tables]
-        self._tables = {f.tobytes(): self._with_room(self._tables.get(f.tobytes()), total, f) for f in kept}
-        for sample in samples:
+        self._tables = {f.tobytes(): self._with_room(self._tables.get(f.tobytes()), known, f) for f in kept}
+        for index, sample in enumerate(samples, start=known):
             values = sample.read(self.all_frames)
             self.low = np.minimum(self.low, values.min(axis=(0, 2, 3)))
             self.high = np.maximum(self.high, values.max(axis=(0, 2, 3)))
             for frames in kept:
-                self._tables[frames.tobytes()][len(self)] = self.as_lines(torch.from_numpy(values[frames]))
-            self.samples.append(sample)
+                self._tables[frames.tobytes()][index] = self._encoded(values[frames])
 
     def table(self, frames: np.ndarray) -> Tensor:
         key, whole = frames.tobytes(), self._tables.get(self.all_frames.tobytes())
@@ -97,16 +114,15 @@ class Dataset:
             if whole is not None:
                 table = whole[: len(self), :, frames].contiguous()
             else:
-                table = self._with_room(None, len(self), frames)
+                table = self._with_room(None, 0, frames)
                 for index, sample in enumerate(self.samples):
-                    table[index] = self.as_lines(torch.from_numpy(sample.read(frames)))
+                    table[index] = self._encoded(sample.read(frames))
             self._tables[key] = table
         return self._tables[key][: len(self)]
 
-    def chunks(self, frames: np.ndarray) -> Iterator[np.ndarray]:
+    def chunks(self, frames: np.ndarray) -> list[np.ndarray]:
         """The frames in groups whose tables fit in memory."""
-        groups = int(np.ceil(self._bytes(max(len(self), 16), frames) / CHUNK_BYTES))
-        yield from np.array_split(frames, min(groups, len(frames)))
+        return np.array_split(frames, min(math.ceil(self._bytes(frames) / CHUNK_BYTES), len(frames)))
 
     def transpose(self, transposed: bool) -> None:
         if transposed != self.transposed:
@@ -141,22 +157,22 @@ class Dataset:
                 )
         return state
 
-    def _bytes(self, runs: int, frames: np.ndarray) -> int:
-        return 4 * runs * len(frames) * math.prod(self.layout.shape[1:])
+    def _encoded(self, values: np.ndarray) -> Tensor:
+        return self.channels.encode(self.as_lines(torch.from_numpy(values)))
 
-    def _with_room(self, table: Tensor | None, runs: int, frames: np.ndarray) -> Tensor:
-        if table is not None and len(table) >= runs:
+    def _bytes(self, frames: np.ndarray) -> int:
+        runs = max(len(self), 16)  # predicting takes room for some copies too
+        return 4 * runs * len(frames) * self.channels.count * math.prod(self.layout.shape[2:])
+
+    def _with_room(self, table: Tensor | None, filled: int, frames: np.ndarray) -> Tensor:
+        if table is not None and len(table) >= len(self):
             return table
-        shape = self.as_lines(torch.empty(len(frames), *self.layout.shape[1:], device="meta")).shape
-        larger = torch.empty(runs if table is None else runs + runs // 2, *shape, device=self.device)
+        run = torch.empty(len(frames), self.channels.count, *self.layout.shape[2:], device="meta")
+        runs = len(self) if table is None else len(self) + len(self) // 2
+        larger = torch.empty(runs, *self.as_lines(run).shape, device=self.device)
         if table is not None:
-            larger[: len(self)] = table[: len(self)]
+            larger[:filled] = table[:filled]
         return larger
-
-
-def field_ranges(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    spans = high.astype(float) - low
-    return np.where(spans > CONSTANT * np.maximum(np.abs(low), np.abs(high)), spans, 0.0)
 
 
 def _sketch_frames(layout: Layout) -> np.ndarray:

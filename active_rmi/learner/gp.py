@@ -3,9 +3,8 @@
 Its prediction is a weighted sum of the runs, so it is handed only their Gram matrix, and returns weights.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -25,9 +24,6 @@ class Hyperparameters:
     family: str
     log_lengths: list[float]
     log_noise: float
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 class ParameterGP:

@@ -120,7 +120,7 @@ class Learner:
         return Assessment(**self._state["assessment"])
 
     def predict(self, params: Params, times: Sequence[float] | None = None) -> Prediction:
-        return self.model().predict(params, times)
+        return next(self.model().predict([params], times))
 
     def model(self) -> Model:
         """The model of the runs told so far, fitted if it is not yet."""
@@ -135,10 +135,12 @@ class Learner:
     def _dataset(self) -> Dataset:
         assert self._layout is not None
         if self._data is None:
-            self._data = Dataset(self.space, self._layout, self._initial_state)
-        known = {sample.key for sample in self._data.samples}
-        self._data.extend([sample for key, sample in self._samples.items() if key not in known])
-        return self._data
+            self._data = Dataset(self.space, self._layout, self._initial_state, self._physics.roles)
+        data, self._data = self._data, None  # a run that cannot be read must not leave it half filled
+        known = {sample.key for sample in data.samples}
+        data.extend([sample for key, sample in self._samples.items() if key not in known])
+        self._data = data
+        return data
 
     def _fit(self, data: Dataset) -> Model:
         runs = hashlib.sha256(repr(sorted(self._samples)).encode()).hexdigest()

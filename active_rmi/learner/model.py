@@ -1,6 +1,7 @@
 """A fitted surrogate with its indicators: physical predictions, and calibrated errors for them."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,7 +15,6 @@ from active_rmi.data.evidence import Evidence
 from active_rmi.data.fields import Fields, Prediction
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
-from active_rmi.learner.admissible import Admissible
 from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.error_model import UNCERTAINTY, Signs
 from active_rmi.learner.failures import LIKELY_FAILURE, FailureModel
@@ -23,8 +23,10 @@ from active_rmi.learner.surrogates import Estimate, Surrogate
 from active_rmi.learner.validation import Validation
 
 VALIDATED_RUNS = 64
+CALIBRATED_RUNS = 22
+BATCH_VALUES = 100_000_000
 COVERAGE = 0.9
-CALIBRATION_CELLS = 20_000  # of each run and field
+CALIBRATION_CELLS = 8_000  # of each run and field
 STD_FLOOR = 1e-6  # of the range: float32 resolves no better
 EMBEDDING_SIZE = 512
 
@@ -40,22 +42,20 @@ class Model:
     ) -> None:
         self.data, self.surrogate, self.failures = data, surrogate, failures
         self._physics, self._indicators = physics, indicators
-        self._admissible = Admissible(data, physics)
         self._signs: dict[bytes, Signs] = {}
         self._embeddings: dict[bytes, np.ndarray] = {}
 
     @cached_property
     def validation(self) -> Validation:
         data, frames = self.data, self.data.sketch_frames
-        runs = np.unique(np.linspace(0, len(data) - 1, VALIDATED_RUNS).round().astype(int)).tolist()
         points, signs, errors, misses = data.points, [], [], []
-        for run in runs:
+        for run in data.some_runs(VALIDATED_RUNS):
             estimate = self.surrogate.predict(points[run], frames, without=run)
-            mean, truth = self._admissible(estimate.mean), data.table(frames)[run]
-            miss = (mean - truth).abs_()
-            signs.append(self._signs_of(points[run], estimate, mean))
+            miss = data.miss(estimate.mean, run)
+            signs.append(self._signs_of(points[run], estimate))
             errors.append(data.sketch_error(miss))
-            misses.append(self._some_material_cells(miss / self._floored(estimate.std()), truth))
+            if run in data.some_runs(CALIBRATED_RUNS):
+                misses.append(self._some_material_cells(miss / self._std(estimate), data.table(frames)[run]))
         scores = torch.cat(misses, dim=1).cpu().numpy()
         factors = np.quantile(scores, COVERAGE, axis=1) / norm.ppf(0.5 + COVERAGE / 2)
         return Validation(signs, np.array(errors), factors.tolist())
@@ -64,7 +64,7 @@ class Model:
         """The GP's uncertainty and every indicator that applies."""
         if point.tobytes() not in self._signs:
             estimate = self.surrogate.predict(point, self.data.sketch_frames)
-            self._signs[point.tobytes()] = self._signs_of(point, estimate, self._admissible(estimate.mean))
+            self._signs[point.tobytes()] = self._signs_of(point, estimate)
         return self._signs[point.tobytes()]
 
     def estimated_error(self, point: np.ndarray) -> float:
@@ -78,40 +78,53 @@ class Model:
             self._embeddings[point.tobytes()] = np.bincount(buckets, flips * mean.flatten().cpu().numpy())
         return self._embeddings[point.tobytes()]
 
-    def mean(self, params: Params) -> np.ndarray:
-        """The predicted history alone, (frames, fields, ny, nx)."""
-        point = self.data.space.to_unit([params])[0]
-        chunks = self.data.chunks(self.data.all_frames)
-        return self._joined([self._admissible(self.surrogate.predict(point, c).mean) for c in chunks])
+    def means(self, points: Sequence[Params]) -> Iterator[np.ndarray]:
+        """The predicted histories alone, each (frames, fields, ny, nx)."""
+        return (mean for _, (mean,) in self._in_chunks(points, self.data.all_frames, [self._mean]))
 
-    def predict(self, params: Params, times: Sequence[float] | None = None) -> Prediction:
-        data, point = self.data, self.data.space.to_unit([params])[0]
+    def predict(self, points: Sequence[Params], times: Sequence[float] | None = None) -> Iterator[Prediction]:
+        data = self.data
         stencil = data.layout.time_stencil(times)
         frames = np.union1d(stencil.below, stencil.above)
         stencil = replace(
             stencil, below=frames.searchsorted(stencil.below), above=frames.searchsorted(stencil.above)
         )
-        factors = torch.tensor(self.validation.std_factors, device=data.device)[:, None]
-        means, stds = [], []
-        for chunk in data.chunks(frames):
-            estimate = self.surrogate.predict(point, chunk)
-            means.append(self._admissible(estimate.mean))
-            stds.append(factors * self._floored(estimate.std()))
-        warnings = [f"{sentence} This is an extrapolation." for sentence in data.space.outside(params)]
-        if self.failures.chance(point[None])[0] >= LIKELY_FAILURE:
-            warnings.append(
-                "Simulations near this point have failed, so the prediction rests on distant runs."
-            )
         layout = (
             data.layout if times is None else replace(data.layout, t=np.array(times, dtype=float).ravel())
         )
-        mean, std = (stencil.apply(self._joined(parts), axis=0) for parts in (means, stds))
-        return Prediction(layout, mean, params, std, self.estimated_error(point), warnings)
+        factors = torch.tensor(self.validation.std_factors, device=data.device)[:, None]
+        for params, parts in self._in_chunks(points, frames, [self._mean, lambda e: factors * self._std(e)]):
+            point = data.space.to_unit([params])[0]
+            warnings = [f"{sentence} This is an extrapolation." for sentence in data.space.outside(params)]
+            if self.failures.chance(point[None])[0] >= LIKELY_FAILURE:
+                warnings.append("Simulations near this point have failed, so this rests on distant runs.")
+            mean, std = (stencil.apply(part, axis=0) for part in parts)
+            yield Prediction(layout, mean, params, std, self.estimated_error(point), warnings)
 
-    def _joined(self, chunks: list[Tensor]) -> np.ndarray:
-        return torch.cat([self.data.as_fields(lines) for lines in chunks]).cpu().numpy()
+    def _in_chunks(
+        self, points: Sequence[Params], frames: np.ndarray, parts: list[Callable[[Estimate], Tensor]]
+    ) -> Iterator[tuple[Params, np.ndarray]]:
+        """Each point with its `parts`. Where the runs must be read chunk by chunk, points share the reading."""
+        chunks, shape = self.data.chunks(frames), (len(parts), len(frames), *self.data.layout.shape[1:])
+        size = 1 if len(chunks) == 1 else max(1, BATCH_VALUES // math.prod(shape))
+        for start in range(0, len(points), size):
+            batch = points[start : start + size]
+            results = np.empty((len(batch), *shape), dtype=np.float32)
+            for chunk in chunks:
+                first = int(frames.searchsorted(chunk[0]))
+                for point, result in zip(self.data.space.to_unit(batch), results, strict=True):
+                    estimate = self.surrogate.predict(point, chunk)
+                    for part, into in zip(parts, torch.from_numpy(result), strict=True):
+                        into[first : first + len(chunk)] = self.data.as_fields(part(estimate))
+                    del estimate  # it holds on to the chunk
+            chunks.reverse()  # the last one read is still in memory
+            yield from zip(batch, results, strict=True)
 
-    def _floored(self, std: Tensor) -> Tensor:
+    def _mean(self, estimate: Estimate) -> Tensor:
+        return self.data.channels.decode(estimate.mean)
+
+    def _std(self, estimate: Estimate) -> Tensor:
+        std = self.data.channels.fields(estimate.std())
         return std + std.new_tensor(STD_FLOOR * self.data.ranges + np.finfo(np.float32).tiny)[:, None]
 
     def _some_material_cells(self, values: Tensor, truth: Tensor) -> Tensor:
@@ -120,21 +133,21 @@ class Model:
         lines, frames, _, width = values.shape
         line, cell = rng.integers(lines, size=CALIBRATION_CELLS), rng.integers(width, size=CALIBRATION_CELLS)
         frame = rng.choice(frames, CALIBRATION_CELLS, p=self.data.sketch_weights)
-        material = self._admissible.holds_material(truth)[line, frame, cell]
+        material = self.data.channels.holds_material(truth)[line, frame, cell]
         drawn = values[line, frame, :, cell]
         return (drawn[material] if material.any() else drawn).T
 
-    def _signs_of(self, point: np.ndarray, estimate: Estimate, mean: Tensor) -> Signs:
+    def _signs_of(self, point: np.ndarray, estimate: Estimate) -> Signs:
         data = self.data
         layout = data.layout.at(data.sketch_frames)
         evidence = Evidence(
             params=data.space.from_unit(point, clip=False),
-            fields=Fields(layout, self._joined([mean])),
-            unclipped=Fields(layout, data.as_fields(estimate.mean).cpu().numpy()),
+            fields=Fields(layout, data.as_fields(self._mean(estimate)).contiguous().cpu().numpy()),
+            unclipped=Fields(layout, data.as_fields(data.channels.fields(estimate.mean)).cpu().numpy()),
             pairs=np.flatnonzero(np.diff(data.sketch_frames) == 1),
             ranges=dict(zip(layout.names, data.ranges.tolist(), strict=True)),
             initial_state=data.initial_state(point),
-            roles=self._admissible.roles,
+            roles=data.channels.roles,
             conserved=self._physics.conserved,
         )
         signs = {UNCERTAINTY: estimate.uncertainty}

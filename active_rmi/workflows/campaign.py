@@ -158,8 +158,7 @@ class Campaign:
                 f"No run in {self.folder} has completed yet, so there is nothing to predict from."
             )
         layout.time_stencil(times)
-        learner = self._planner.learner
-        return (learner.predict(point, times) for point in checked)
+        return self._planner.learner.model().predict(checked, times)
 
     @cached_property
     def _planner(self) -> Planner:

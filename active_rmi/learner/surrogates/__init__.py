@@ -13,7 +13,7 @@ from active_rmi.learner.dataset import Dataset
 
 @dataclass(frozen=True)
 class Estimate:
-    """One prediction as lines, (lines, frames, fields, width), in physical units.
+    """One prediction as lines, (lines, frames, channels, width), in physical units.
 
     The learner calibrates `uncertainty` and `std`, so each need only be in proportion to the error.
     """
@@ -38,3 +38,8 @@ class Surrogate(Protocol):
         """`without` is the index of the run at `point`, to be predicted from the others."""
 
     def belief(self, points: np.ndarray) -> Belief: ...
+
+
+def due_for_tuning(data: Dataset, state: dict[str, Any], growth: float) -> bool:
+    """Hyperparameters are kept until the runs have grown by this factor since `state["tuned_on"]`."""
+    return len(data) >= growth * state.get("tuned_on", 0)

@@ -4,6 +4,7 @@ By the method of snapshots, every mode is a sum of runs. The modes share one ker
 coefficients and summing them comes to one weight for each run, and no mode need be stored or cut off.
 """
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from torch import Tensor
 from active_rmi.learner.belief import GaussianBelief
 from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.gp import Hyperparameters, ParameterGP, tune
-from active_rmi.learner.surrogates import Estimate
+from active_rmi.learner.surrogates import Estimate, due_for_tuning
 
+RETUNING_GROWTH = 1.1
 BLOCK_VALUES = 4_000_000
 
 
@@ -25,13 +27,13 @@ class PodGP:
         self._data = data
         self._spreads: dict[bytes, Tensor] = {}
         points, gram = torch.as_tensor(data.points, device=data.device), _snapshot_gram(data)
-        hyper = Hyperparameters(**state) if state else None
-        if rng is not None or hyper is None:
-            hyper = tune(points, gram, hyper, rng or np.random.default_rng(0))
-        self.gp = ParameterGP(points, gram, hyper)
+        if rng and due_for_tuning(data, state, RETUNING_GROWTH):
+            warm = Hyperparameters(**state["kernel"]) if state else None
+            state = {"tuned_on": len(data), "kernel": asdict(tune(points, gram, warm, rng))}
+        self.gp = ParameterGP(points, gram, Hyperparameters(**state["kernel"]))
         # Scales a cell's spread over the runs to its GP variance.
         self._per_spread = self.gp.signal / max(float(gram.trace()) / len(data), 1e-300)
-        return hyper.to_json()
+        return state
 
     def predict(self, point: np.ndarray, frames: np.ndarray, without: int | None = None) -> Estimate:
         if without is None:
@@ -65,9 +67,9 @@ class PodGP:
 
 def _snapshot_gram(data: Dataset) -> Tensor:
     """The mean product of each two centred runs, in units of the fields' ranges."""
-    table = data.table(data.sketch_frames)
+    table, fields = data.table(data.sketch_frames), len(data.layout.names)
     gram = table.new_zeros(len(table), len(table), dtype=torch.float64)
     for block in table.split(max(1, BLOCK_VALUES // table[:, 0].numel()), dim=1):
-        scaled = ((block - block.mean(dim=0)) * data.inverse_ranges).flatten(1).double()
+        scaled = ((block - block.mean(dim=0)) * data.inverse_ranges)[..., :fields, :].flatten(1).double()
         gram += scaled @ scaled.T
     return gram / table[0].numel()

@@ -1,0 +1,58 @@
+"""The default: the local GP and POD + GP, stacked by their leave-one-run-out error."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from active_rmi.learner.belief import Belief
+from active_rmi.learner.dataset import Dataset
+from active_rmi.learner.surrogates import Estimate, Surrogate
+from active_rmi.learner.surrogates.local import LocalGP
+from active_rmi.learner.surrogates.pod_gp import PodGP
+
+STACKING_RUNS = 16
+SHARES = np.linspace(0, 1, 6)  # of the local GP
+WORTHWHILE = 0.98  # two models cost twice the time, so they must lower the error by at least this factor
+
+
+class Auto:
+    name = "auto"
+
+    def fit(self, data: Dataset, state: dict[str, Any], rng: np.random.Generator | None) -> dict[str, Any]:
+        local, pod = LocalGP(), PodGP()
+        share, state = state.get("share", 0.0), dict(state)
+        # With one line in each run there is nothing local to learn.
+        possible = data.layout.shape[2] > 1 and bool(data.initial_state(data.points[0]))
+        if possible and (rng or share):
+            state["local"] = local.fit(data, state.get("local", {}), rng)
+        if rng or share < 1:
+            state["pod"] = pod.fit(data, state.get("pod", {}), rng)
+        if rng:
+            share = state["share"] = _best_share(data, local, pod) if possible else 0.0
+        members: list[tuple[float, Surrogate]] = [(share, local), (1 - share, pod)]
+        self._members = sorted((member for member in members if member[0]), key=lambda member: -member[0])
+        self.name = " + ".join(f"{s:.1f} {m.name}" if s < 1 else m.name for s, m in self._members)
+        return state
+
+    def predict(self, point: np.ndarray, frames: np.ndarray, without: int | None = None) -> Estimate:
+        (share, first), *rest = ((s, member.predict(point, frames, without)) for s, member in self._members)
+        if not rest:
+            return first
+        second = rest[0][1]
+        # A geometric mean keeps its shape over the space, whatever units each model's uncertainty is in.
+        uncertainty = first.uncertainty**share * second.uncertainty ** (1 - share)
+        mean = torch.lerp(second.mean, first.mean, share)
+        return Estimate(mean, uncertainty, lambda: torch.lerp(second.std(), first.std(), share))
+
+    def belief(self, points: np.ndarray) -> Belief:
+        return self._members[0][1].belief(points)
+
+
+def _best_share(data: Dataset, local: Surrogate, pod: Surrogate) -> float:
+    frames, points, errors = data.sketch_frames, data.points, np.zeros(len(SHARES))
+    for run in data.some_runs(STACKING_RUNS):
+        ends = [member.predict(points[run], frames, run).mean for member in (pod, local)]
+        errors += [data.sketch_error(data.miss(torch.lerp(*ends, share), run)) for share in SHARES.tolist()]
+    errors[1:-1] /= WORTHWHILE
+    return float(SHARES[errors.argmin()])

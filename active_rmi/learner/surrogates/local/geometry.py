@@ -1,0 +1,161 @@
+"""The initial state around each line, and the learned metric that turns it into features."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.stats import qmc
+from torch import Tensor
+from torch.nn.functional import avg_pool1d, conv1d
+
+from active_rmi.learner.dataset import Dataset
+
+REACH = 28  # taps on each side of a line
+LINES_PER_TAP = 128  # finer grids than this space their taps out, so that a window spans the same share
+MAX_MODES = 12
+MAX_FEATURES = 48
+PROBES = 32
+FEATURE_SPREAD = 1.0  # in length scales, before any tuning
+
+
+@dataclass(frozen=True)
+class Metric:
+    """The hyperparameters. All but `modes` that are tensors are fitted by gradient descent."""
+
+    transposed: bool  # lines are columns
+    periodic: bool  # beyond the ends, lines repeat; otherwise they reflect
+    parity: list[float] | None  # each channel's sign in a mirror image; None if mirror images do not hold
+    modes: Tensor  # (values in a line of the initial state, modes)
+    mix: Tensor  # (modes, modes)
+    log_gain: Tensor  # (modes,)
+    log_decay: Tensor  # (modes,), in taps
+    log_taps: Tensor  # (REACH + 1, modes), on top of the decay
+    log_extras: Tensor  # the weight of each parameter, and last of a line's position
+    log_noise: Tensor
+
+    @property
+    def noise(self) -> Tensor:
+        return self.log_noise.exp() + 2e-5
+
+    @property
+    def tap_weights(self) -> Tensor:
+        """(taps, modes), even about the line itself."""
+        distance = torch.arange(-REACH, REACH + 1, device=self.mix.device).abs()
+        return torch.exp(
+            self.log_gain - distance[:, None] / self.log_decay.exp() + self.log_taps[distance] / 2
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {
+            name: value.tolist() if isinstance(value, Tensor) else value for name, value in values.items()
+        }
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any], device: torch.device) -> Self:
+        plain = ("transposed", "periodic", "parity")
+        values: dict[str, Any] = {
+            k: v if k in plain else torch.tensor(v, device=device) for k, v in record.items()
+        }
+        return cls(**values)
+
+
+class Geometry:
+    """Reads initial states line by line. It depends on the simulator's set-up alone, and on no run."""
+
+    def __init__(self, data: Dataset, transposed: bool) -> None:
+        self._data, self._transposed = data, transposed
+        self.probes = data.space.snap(qmc.Sobol(data.space.dimension, rng=0).random(PROBES))
+        states = [self._fields(point) for point in self.probes]
+        spans = torch.stack([s.amax(dim=(0, 2)) for s in states]).amax(0) - torch.stack(
+            [s.amin(dim=(0, 2)) for s in states]
+        ).amin(0)
+        self._scales = torch.where(spans > 0, 1 / spans, 0)[:, None]
+        self._centre = sum(self._scaled(state).mean(0) for state in states) / len(states)
+        self._probe_lines = torch.cat([self._scaled(state) - self._centre for state in states])
+        self.lines = len(states[0])
+        self._stride = 2 * (self.lines // (2 * LINES_PER_TAP)) + 1 if self.lines >= 2 * LINES_PER_TAP else 1
+
+    def first_metric(self, decay: float, periodic: bool = False, extras: float = 1.0) -> Metric:
+        variances, vectors = torch.linalg.eigh((self._probe_lines.T @ self._probe_lines).double())
+        count = int((variances > 1e-4 * variances[-1]).sum().clamp(1, MAX_MODES))
+        modes = vectors[:, -count:].flip(1).float()
+        zeros = modes.new_zeros
+        # A parameter that the initial state does not show can only be learned directly.
+        direct = [0.03 if self._shows(axis) else 0.5 for axis in range(self._data.space.dimension)]
+        metric = Metric(
+            transposed=self._transposed,
+            periodic=periodic,
+            parity=None,
+            modes=modes,
+            mix=torch.eye(count, device=modes.device),
+            log_gain=zeros(count),
+            log_decay=zeros(count) + np.log(decay),
+            log_taps=zeros(REACH + 1, count),
+            log_extras=(extras * modes.new_tensor([*direct, 0.02])).log(),
+            log_noise=zeros(()) - 7,
+        )
+        spread = ((self._probe_lines @ modes).var(0) * metric.tap_weights.square()).sum().sqrt()
+        return replace(metric, modes=modes * FEATURE_SPREAD / spread.clamp(min=1e-6))
+
+    def profiles(self, points: np.ndarray, metric: Metric) -> Tensor:
+        """Each line's share of each mode, padded for the windows: (points, modes, padded lines)."""
+        shares = torch.stack([(self._scaled(self._fields(p)) - self._centre) @ metric.modes for p in points])
+        margin = REACH * self._stride + self._stride // 2
+        source = np.pad(np.arange(self.lines), margin, mode="wrap" if metric.periodic else "symmetric")
+        return avg_pool1d(shares[:, source].mT, self._stride, stride=1)
+
+    def windows(self, profiles: Tensor, point: Tensor, line: Tensor, mirrored: Tensor) -> Tensor:
+        """The taps around some lines: (*indices, taps × modes)."""
+        taps = self._stride * torch.arange(-REACH, REACH + 1, device=line.device)
+        places = line[..., None] + self._stride * REACH + taps * (1 - 2 * mirrored[..., None])
+        return profiles.mT.flatten(0, 1)[point[..., None] * profiles.shape[2] + places].flatten(-2)
+
+    def features(
+        self, profiles: Tensor, points: Tensor, metric: Metric, kernel: Tensor, mirrored: bool
+    ) -> Tensor:
+        """(points, lines, features). `kernel` is (taps, modes, features): see `window_kernel`."""
+        kernel = kernel.permute(2, 1, 0)
+        local = conv1d(profiles, kernel.flip(2) if mirrored else kernel, dilation=self._stride).mT
+        line = torch.arange(self.lines, device=local.device).expand(len(points), -1)
+        extras = self.extras(points[:, None].expand(-1, self.lines, -1), line, line * 0 + mirrored, metric)
+        return torch.cat([local, extras], dim=-1)
+
+    def extras(self, points: Tensor, line: Tensor, mirrored: Tensor, metric: Metric) -> Tensor:
+        position = ((line + 0.5) / self.lines - 0.5) * (1 - 2 * mirrored)
+        return torch.cat([points - 0.5, position[..., None]], dim=-1) * metric.log_extras.exp()
+
+    def principal_axes(self, metric: Metric) -> Tensor:
+        """The few directions in which weighted windows vary: (taps, modes, features)."""
+        profiles = self.profiles(self.probes, metric)
+        point, line = torch.cartesian_prod(torch.arange(PROBES), torch.arange(self.lines)[:: self._stride])[
+            ::3
+        ].T
+        windows = self.windows(profiles, point, line, 0 * line).unflatten(1, (2 * REACH + 1, -1))
+        weighted = (windows @ metric.mix) * metric.tap_weights
+        both = torch.cat([weighted, weighted.flip(1)]).flatten(1)  # so that a mirror image loses nothing
+        vectors = torch.linalg.eigh(both.T @ both).eigenvectors[:, -MAX_FEATURES:]
+        return vectors.unflatten(0, (2 * REACH + 1, -1))
+
+    def _shows(self, axis: int) -> bool:
+        moved = self.probes[0].copy()
+        moved[axis] = (moved[axis] + 0.5) % 1
+        return not torch.equal(self._fields(moved), self._fields(self.probes[0]))
+
+    def _fields(self, point: np.ndarray) -> Tensor:
+        """(lines, fields, width)"""
+        state = np.stack([np.atleast_2d(values) for values in self._data.initial_state(point).values()])
+        return (
+            torch.from_numpy(state)
+            .to(self._data.device)
+            .permute((2, 0, 1) if self._transposed else (1, 0, 2))
+        )
+
+    def _scaled(self, state: Tensor) -> Tensor:
+        return (state * self._scales).flatten(1)
+
+
+def window_kernel(metric: Metric, axes: Tensor) -> Tensor:
+    """Mixing, weighting and projecting as one linear map on a window: (taps, modes, features)."""
+    return metric.mix @ (metric.tap_weights[:, :, None] * axes)

@@ -1,0 +1,74 @@
+"""Every line of every run as a sample, followed by their mirror images if those hold."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from active_rmi.learner.dataset import Dataset
+from active_rmi.learner.surrogates.local.geometry import Geometry, Metric, window_kernel
+from active_rmi.learner.surrogates.local.kriging import Kriging, Neighbours
+
+NEIGHBOURS, CONSIDERED = 32, 128
+DIGEST_VALUES = 192
+
+
+class Digest:
+    """A few of each line's values, drawn by how much they vary and scaled so that their mean absolute
+    difference estimates the error of the whole line."""
+
+    def __init__(self, data: Dataset) -> None:
+        table = data.table(data.sketch_frames)
+        lines = table.flatten(0, 1)
+        some = lines[:: 1 + len(lines) // 1024 | 1]
+        weights = table.new_tensor(data.sketch_weights)[:, None, None] * data.inverse_ranges / table.shape[-1]
+        spread = ((some - some.mean(0)).abs().mean(0) * weights).flatten().double() + 1e-30
+        chance = spread / spread.sum()
+        quantiles = (torch.arange(DIGEST_VALUES, device=table.device) + 0.5) / DIGEST_VALUES
+        columns = torch.searchsorted(chance.cumsum(0), quantiles)
+        self.channel = columns // table.shape[-1] % table.shape[-2]
+        scale = weights.expand(lines.shape[1:]).flatten()[columns] / chance[columns].float()
+        self.values = lines.flatten(1)[:, columns] * scale
+
+
+class Samples:
+    def __init__(
+        self, data: Dataset, geometry: Geometry, digest: Digest, metric: Metric, axes: Tensor
+    ) -> None:
+        self.geometry, self.digest, self.metric, self.axes = geometry, digest, metric, axes
+        self.points = torch.as_tensor(data.points, dtype=torch.float32, device=data.device)
+        self.profiles = geometry.profiles(data.points, metric)
+        self.real = len(data) * geometry.lines  # the index of the first mirror image
+        self.parity = None if metric.parity is None else self.points.new_tensor(metric.parity)
+        self._kernel = window_kernel(metric, axes)
+        known = self._features(self.profiles, self.points).transpose(0, 1).flatten(0, 2)
+        self.neighbours = Neighbours(known, self.locate(torch.arange(len(known), device=data.device))[0])
+
+    def locate(self, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The run, the line, and 1 for a mirror image."""
+        return index % self.real // self.geometry.lines, index % self.geometry.lines, index // self.real
+
+    def features_at(self, points: np.ndarray) -> Tensor:
+        """(points, images, lines, features), the unmirrored image first."""
+        return self._features(self.geometry.profiles(points, self.metric), self.points.new_tensor(points))
+
+    def digests(self, index: Tensor) -> Tensor:
+        values = self.digest.values[index % self.real]
+        if self.parity is None:
+            return values
+        return values * torch.where(index[..., None] >= self.real, self.parity[self.digest.channel], 1)
+
+    def select(self, queries: Tensor, avoid: Tensor | None) -> Tensor:
+        return self.neighbours.informative(queries, NEIGHBOURS, CONSIDERED, float(self.metric.noise), avoid)
+
+    def krige(self, queries: Tensor, chosen: Tensor) -> Kriging:
+        return Kriging(self.neighbours.known[chosen] - queries[:, None], self.metric.noise)
+
+    def expected_errors(self, kriging: Kriging, chosen: Tensor) -> Tensor:
+        """Each query's standard deviation, at the signal's size among its own neighbours."""
+        return kriging.variance.sqrt() * kriging.amplitude(self.digests(chosen))
+
+    def _features(self, profiles: Tensor, points: Tensor) -> Tensor:
+        images = [False] if self.parity is None else [False, True]
+        return torch.stack(
+            [self.geometry.features(profiles, points, self.metric, self._kernel, m) for m in images], 1
+        )
