@@ -118,6 +118,8 @@ class Dataset:
                 for index, sample in enumerate(self.samples):
                     table[index] = self._encoded(sample.read(frames))
             self._tables[key] = table
+        if not self._tables[key].is_contiguous():  # it has been transposed since it was last used
+            self._tables[key] = self._tables[key][: len(self)].contiguous()
         return self._tables[key][: len(self)]
 
     def chunks(self, frames: np.ndarray) -> list[np.ndarray]:
@@ -127,7 +129,7 @@ class Dataset:
     def transpose(self, transposed: bool) -> None:
         if transposed != self.transposed:
             self.transposed = transposed
-            self._tables = {key: table.transpose(1, 4).contiguous() for key, table in self._tables.items()}
+            self._tables = {key: table.transpose(1, 4) for key, table in self._tables.items()}
 
     def as_lines(self, fields: Tensor) -> Tensor:
         return fields.permute(3, 0, 1, 2) if self.transposed else fields.permute(2, 0, 1, 3)

@@ -81,9 +81,14 @@ class Menu:
         return self._belief[0]
 
     @property
+    def doubt(self) -> np.ndarray:
+        """Each candidate's standard deviation, given the completed runs alone."""
+        return np.sqrt(self._belief[1])
+
+    @property
     def remaining(self) -> np.ndarray:
-        """The share of each candidate's standard deviation that will be left once all taken points are in."""
-        return np.sqrt(self.belief.variance() / self._belief[1])
+        """The share of each candidate's doubt that will be left once all taken points are in."""
+        return np.sqrt(self.belief.variance()) / self.doubt
 
     def spread_subset(self, size: int) -> np.ndarray:
         """The indices of some evenly spread candidates, drawn afresh for each batch."""

@@ -22,7 +22,7 @@ from active_rmi.learner.indicators import Indicator
 from active_rmi.learner.surrogates import Estimate, Surrogate
 from active_rmi.learner.validation import Validation
 
-VALIDATED_RUNS = 64
+VALIDATED_RUNS = 48
 CALIBRATED_RUNS = 22
 BATCH_VALUES = 100_000_000
 COVERAGE = 0.9

@@ -20,6 +20,11 @@ class Validation:
         return ErrorModel.fit(self.signs, self.errors.tolist())
 
     @cached_property
+    def uncertainty_model(self) -> ErrorModel:
+        """The estimate with no indicators."""
+        return ErrorModel.fit(self.signs, self.errors.tolist(), [UNCERTAINTY])
+
+    @cached_property
     def _violation_model(self) -> ErrorModel:
         return ErrorModel.fit(
             self.signs, self.errors.tolist(), [n for n in self.signs[0] if n != UNCERTAINTY]

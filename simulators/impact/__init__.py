@@ -1,6 +1,6 @@
 """A copper plate strikes a grooved copper target, whose free face throws Richtmyer-Meshkov jets.
 
-See docs/impact.md. Only `simulate` imports numba.
+See docs/impact.md. Numba is imported only to simulate.
 """
 
 from pathlib import Path
@@ -37,6 +37,14 @@ def simulate(params: dict[str, float], workdir: Path, **options: Any) -> dict[st
         for name, values in zip(FIELDS, deposit.fields(nodes), strict=True):
             fields[name][frame] = values
     return {"t": times, "x": centres(x_edges), "y": centres(y_edges), **fields}
+
+
+def warm_up() -> None:
+    """Load the compiled kernels once, in the process from which each run is forked."""
+    import numba
+
+    if numba.config.NUMBA_NUM_THREADS == 1:  # a pool of threads would not survive the fork
+        simulate({"b": 0.1, "q": 5, "s": 0}, Path(), cells=16, rows=2, columns=2, frames=2, end_time=0.1)
 
 
 def initial_state(params: dict[str, float], **options: Any) -> dict[str, np.ndarray]:

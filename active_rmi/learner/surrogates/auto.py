@@ -7,11 +7,12 @@ import torch
 
 from active_rmi.learner.belief import Belief
 from active_rmi.learner.dataset import Dataset
-from active_rmi.learner.surrogates import Estimate, Surrogate
+from active_rmi.learner.surrogates import Estimate, Surrogate, due_for_tuning
 from active_rmi.learner.surrogates.local import LocalGP
 from active_rmi.learner.surrogates.pod_gp import PodGP
 
 STACKING_RUNS = 16
+RESTACKING_GROWTH = 1.4
 SHARES = np.linspace(0, 1, 6)  # of the local GP
 WORTHWHILE = 0.98  # two models cost twice the time, so they must lower the error by at least this factor
 
@@ -24,12 +25,16 @@ class Auto:
         share, state = state.get("share", 0.0), dict(state)
         # With one line in each run there is nothing local to learn.
         possible = data.layout.shape[2] > 1 and bool(data.initial_state(data.points[0]))
-        if possible and (rng or share):
+        restacking = rng is not None and due_for_tuning(data, state, RESTACKING_GROWTH)
+        if possible and (restacking or share):
             state["local"] = local.fit(data, state.get("local", {}), rng)
-        if rng or share < 1:
+        if restacking or not possible or share < 1:
             state["pod"] = pod.fit(data, state.get("pod", {}), rng)
-        if rng:
-            share = state["share"] = _best_share(data, local, pod) if possible else 0.0
+        if not possible:
+            share = 0.0
+        elif restacking:
+            share = _best_share(data, local, pod)
+            state |= {"share": share, "tuned_on": len(data)}
         members: list[tuple[float, Surrogate]] = [(share, local), (1 - share, pod)]
         self._members = sorted((member for member in members if member[0]), key=lambda member: -member[0])
         self.name = " + ".join(f"{s:.1f} {m.name}" if s < 1 else m.name for s, m in self._members)

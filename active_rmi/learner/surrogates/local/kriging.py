@@ -5,7 +5,7 @@ Features are in units of the length scale. The kernel is Matérn 3/2, and the me
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import embedding, pad
 
 BLOCK = 8_000_000  # distances held at one time
 FOLD = 8
@@ -50,20 +50,18 @@ class Neighbours:
         It is conditional selection (Huan et al., 2023), by a partial Cholesky factorisation.
         """
         nearest = self.nearest(queries, among, avoid)
-        offsets = self.known[nearest] - queries[:, None]
-        left, right = _left(offsets), _right(offsets).mT.contiguous()
+        offsets = embedding(nearest, self.known).sub_(queries[:, None])
+        squared = torch.linalg.vector_norm(offsets, dim=-1).square()
         # The added one stands for the unknown mean.
-        covariance = matern(offsets.square().sum(-1)) + 1
+        covariance = matern(squared) + 1
         variance = torch.full_like(covariance, 2 + noise)
         factor = offsets.new_empty(len(queries), min(count, nearest.shape[1]), nearest.shape[1])
         each, picks = torch.arange(len(queries)), []
         for step in range(factor.shape[1]):
             pick = (covariance.square() / variance).max(dim=1).indices
-            column = (
-                matern(left[each, pick, None] @ right)
-                + 1
-                - factor[each, None, :step, pick] @ factor[:, :step]
-            )
+            lengths = (squared + squared[each, pick, None])[:, None]
+            column = matern(lengths.baddbmm_(offsets[each, pick, None], offsets.mT, alpha=-2)).add_(1)
+            column.baddbmm_(factor[each, None, :step, pick], factor[:, :step], alpha=-1)
             scale = variance[each, pick, None].rsqrt()
             column = torch.mul(column[:, 0], scale, out=factor[:, step])
             covariance.addcmul_(column, covariance[each, pick, None] * scale, value=-1)
@@ -77,7 +75,7 @@ class Kriging:
     """Many small GPs, from each query's neighbours' `offsets` from it: (queries, neighbours, features)."""
 
     def __init__(self, offsets: Tensor, noise: float | Tensor) -> None:
-        identity = torch.eye(offsets.shape[1], device=offsets.device)
+        identity = self._identity = torch.eye(offsets.shape[1], device=offsets.device)
         kernel = (
             matern(squared_distances(offsets, offsets).double()) * (1 - identity) + (1 + noise) * identity
         )
@@ -93,11 +91,9 @@ class Kriging:
 
     def amplitude(self, values: Tensor) -> Tensor:
         """The signal's size around each query, from the neighbours' `values` (queries, neighbours, outputs)."""
-        level = (self._level / self._level.sum(1, keepdim=True)).float()
-        surprises = torch.linalg.solve_triangular(
-            self._factor.float(), values - level[:, None] @ values, upper=False
-        )
-        return surprises.abs().mean(dim=(1, 2))
+        centring = self._identity - (self._level / self._level.sum(1, keepdim=True))[:, None]
+        whitening = torch.linalg.solve_triangular(self._factor, centring, upper=False).float()
+        return (whitening @ values).abs_().mean(dim=(1, 2))
 
 
 def _left(points: Tensor) -> Tensor:

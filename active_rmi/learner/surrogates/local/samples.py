@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.surrogates.local.geometry import Geometry, Metric, window_kernel
@@ -39,6 +40,9 @@ class Samples:
         self.profiles = geometry.profiles(data.points, metric)
         self.real = len(data) * geometry.lines  # the index of the first mirror image
         self.parity = None if metric.parity is None else self.points.new_tensor(metric.parity)
+        self._digests = digest.values
+        if self.parity is not None:
+            self._digests = torch.cat([digest.values, digest.values * self.parity[digest.channel]])
         self._kernel = window_kernel(metric, axes)
         known = self._features(self.profiles, self.points).transpose(0, 1).flatten(0, 2)
         self.neighbours = Neighbours(known, self.locate(torch.arange(len(known), device=data.device))[0])
@@ -52,16 +56,13 @@ class Samples:
         return self._features(self.geometry.profiles(points, self.metric), self.points.new_tensor(points))
 
     def digests(self, index: Tensor) -> Tensor:
-        values = self.digest.values[index % self.real]
-        if self.parity is None:
-            return values
-        return values * torch.where(index[..., None] >= self.real, self.parity[self.digest.channel], 1)
+        return embedding(index, self._digests)
 
     def select(self, queries: Tensor, avoid: Tensor | None) -> Tensor:
         return self.neighbours.informative(queries, NEIGHBOURS, CONSIDERED, float(self.metric.noise), avoid)
 
     def krige(self, queries: Tensor, chosen: Tensor) -> Kriging:
-        return Kriging(self.neighbours.known[chosen] - queries[:, None], self.metric.noise)
+        return Kriging(embedding(chosen, self.neighbours.known) - queries[:, None], self.metric.noise)
 
     def expected_errors(self, kriging: Kriging, chosen: Tensor) -> Tensor:
         """Each query's standard deviation, at the signal's size among its own neighbours."""

@@ -22,6 +22,8 @@ LEARNING_RATES = {
 }
 STAGE_LINES, STAGE_STEPS, BATCH = 384, 12, 96  # neighbours are chosen afresh at each stage
 TRIAL_LINES, TRIAL_NEIGHBOURS = 384, 24
+# How much a change must lower the error. Descent can move the weights, so they start elsewhere only if sure.
+STRUCTURE_GAINS = {"decay": 0.85, "periodic": 1.0, "extras": 0.85}
 MIRROR_GAIN = 0.99  # mirror images must lower the error by at least this factor
 
 
@@ -45,8 +47,10 @@ def choose_structure(data: Dataset, rng: np.random.Generator) -> Metric:
         return tried[key]
 
     best: dict[str, Any] = {"decay": 8, "periodic": False, "extras": 1}
-    for name, values in (("decay", (2, 8, 24)), ("periodic", (False, True)), ("extras", (1, 20))):
-        best = min((best | {name: value} for value in values), key=error)
+    for name, values in (("decay", (3, 24)), ("periodic", (True,)), ("extras", (20,))):
+        rival = min((best | {name: value} for value in values), key=error)
+        if error(rival) < STRUCTURE_GAINS[name] * error(best):
+            best = rival
     return geometry.first_metric(**best)
 
 
