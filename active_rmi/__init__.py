@@ -8,12 +8,18 @@ from active_rmi.errors import ActiveRmiError, InputError, OutputError
 if TYPE_CHECKING:
     from active_rmi.config import load_config
     from active_rmi.workflows.campaign import Campaign
+    from active_rmi.workflows.compare import compare
     from active_rmi.workflows.simulate import simulate
 
-__all__ = ["ActiveRmiError", "Campaign", "InputError", "OutputError", "load_config", "simulate"]
+__all__ = ["ActiveRmiError", "Campaign", "InputError", "OutputError", "compare", "load_config", "simulate"]
 
 # Imported on first use, so that `--help` and every worker process start quickly.
-_HOMES = {"Campaign": "workflows.campaign", "load_config": "config", "simulate": "workflows.simulate"}
+_HOMES = {
+    "Campaign": "workflows.campaign",
+    "compare": "workflows.compare",
+    "load_config": "config",
+    "simulate": "workflows.simulate",
+}
 
 
 def __getattr__(name: str) -> Any:

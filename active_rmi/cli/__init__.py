@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from active_rmi.cli import loop, predict, simulate, status
+from active_rmi.cli import compare, evaluate, loop, predict, simulate, status
 from active_rmi.errors import ActiveRmiError, InputError
 
 app = typer.Typer(
@@ -15,7 +15,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (loop.loop, status.status, simulate.simulate, predict.predict):
+for command in (
+    loop.loop,
+    status.status,
+    simulate.simulate,
+    predict.predict,
+    evaluate.evaluate,
+    compare.compare,
+):
     app.command()(command)
 
 

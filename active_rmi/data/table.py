@@ -75,7 +75,9 @@ def _find_header(source: Path, lines: list[str], space: Space) -> tuple[int, str
             headings = [cell.strip() for cell in cells]
             named = [space.resolve_name(heading) for heading in headings]
             # Split at spaces, a title such as "Points in b q s" would pass for headings.
-            if set(space.names) <= set(named) and (separator != " " or len(list(filter(None, headings))) == space.dimension):
+            if set(space.names) <= set(named) and (
+                separator != " " or len(list(filter(None, headings))) == space.dimension
+            ):
                 return index, ";" if len(headings) == 1 else separator, headings
     raise InputError(f"{source} has no line of headings that names {', '.join(space.names)}.")
 

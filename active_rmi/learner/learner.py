@@ -29,8 +29,8 @@ STATE_VERSION = 1
 FITTING, CHOOSING, FAILURES = range(3)  # separate streams of random numbers
 
 
-class NoModelError(ActiveRmiError):
-    pass
+class NoModelError(InputError):
+    """Runs are too few, or the fit failed."""
 
 
 class Learner:

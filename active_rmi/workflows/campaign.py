@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from active_rmi import plugins
 from active_rmi.config import DEFAULT_PRESET, ConfigSource, load_config, override
@@ -16,10 +16,15 @@ from active_rmi.simulation import check_simulator, simulator_sources
 from active_rmi.store import Manifest, Store, claimed
 from active_rmi.workflows.changes import check_changes
 from active_rmi.workflows.dispatcher import describe_failure
+from active_rmi.workflows.evaluate import evaluate
+from active_rmi.workflows.held_out import HeldOut, Report
 from active_rmi.workflows.loop import Ending, Loop, Progress
 from active_rmi.workflows.placement import open_placement
 from active_rmi.workflows.planner import Planner, Request
 from active_rmi.workflows.status import Status, read_status
+
+if TYPE_CHECKING:
+    from active_rmi.learner.scoring import Evaluation
 
 MAX_BUDGET = 100_000
 
@@ -159,6 +164,18 @@ class Campaign:
             )
         layout.time_stencil(times)
         return self._planner.learner.model().predict(checked, times)
+
+    def evaluate(
+        self,
+        held_out: HeldOut,
+        *,
+        workers: int | None = None,
+        executor: str | None = None,
+        report: Report = lambda task, done, total: None,
+    ) -> "Evaluation":
+        """Score the model against a folder of runs, or against this many fresh random simulations."""
+        config = override(self.config, execution={"workers": workers, "executor": executor})
+        return evaluate(self.store, config, self._planner.learner, held_out, report)
 
     @cached_property
     def _planner(self) -> Planner:

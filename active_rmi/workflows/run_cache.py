@@ -1,7 +1,7 @@
 """A folder of simulations that are looked up by their point, so that none is ever run twice."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +14,7 @@ from active_rmi.simulation import simulator_sources
 from active_rmi.store import Manifest, Store
 from active_rmi.workflows.changes import check_changes
 from active_rmi.workflows.dispatcher import Dispatcher
+from active_rmi.workflows.held_out import Report
 
 
 def open_cache(folder: Path, config: Config) -> Store:
@@ -30,7 +31,9 @@ def open_cache(folder: Path, config: Config) -> Store:
 
 
 def cached_id(params: Params) -> int:
-    return int(hashlib.sha256(repr([float(value) for value in point_key(params)]).encode()).hexdigest()[:15], 16)
+    return int(
+        hashlib.sha256(repr([float(value) for value in point_key(params)]).encode()).hexdigest()[:15], 16
+    )
 
 
 def reserve(cache: Store, params: Params) -> bool:
@@ -45,7 +48,7 @@ def simulate_all(
     cache: Store,
     points: Iterable[Params],
     executor: Executor,
-    report: Callable[[int, int], None] = lambda done, total: None,
+    report: Report = lambda task, done, total: None,
 ) -> list[Run]:
     """The ended run at each point. The caller holds the cache's claim."""
     wanted = [(cached_id(params), params) for params in points]
@@ -55,7 +58,7 @@ def simulate_all(
             continue
         while not dispatcher.has_room:
             _wait(dispatcher)
-        report(done - dispatcher.busy, len(wanted))
+        report("Simulations", done - dispatcher.busy, len(wanted))
         reserve(cache, params)
         dispatcher.start(cache.run(run_id))
     while dispatcher.busy:
