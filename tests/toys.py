@@ -29,6 +29,11 @@ def wave(params, workdir=None, seconds=0.0, log=None):
     }
 
 
+def chirp(params, workdir=None):
+    """Far harder at high `k`, which a stationary GP's uncertainty cannot know."""
+    return wave(params | {"k": 1 + params["k"] ** 4 / 20})
+
+
 def faulty(params, workdir, fault, above=0.0):
     """Goes wrong in the named way wherever a > above."""
     output = wave(params)

@@ -24,6 +24,7 @@ from active_rmi.workflows.planner import Planner, Request
 from active_rmi.workflows.status import Status, read_status
 
 if TYPE_CHECKING:
+    from active_rmi.learner.model import Model
     from active_rmi.learner.scoring import Evaluation
 
 MAX_BUDGET = 100_000
@@ -163,7 +164,11 @@ class Campaign:
                 f"No run in {self.folder} has completed yet, so there is nothing to predict from."
             )
         layout.time_stencil(times)
-        return self._planner.learner.model().predict(checked, times)
+        return self.model().predict(checked, times)
+
+    def model(self) -> "Model":
+        """The model of every run completed so far."""
+        return self._planner.learner.model()
 
     def evaluate(
         self,
@@ -175,7 +180,7 @@ class Campaign:
     ) -> "Evaluation":
         """Score the model against a folder of runs, or against this many fresh random simulations."""
         config = override(self.config, execution={"workers": workers, "executor": executor})
-        return evaluate(self.store, config, self._planner.learner, held_out, report)
+        return evaluate(self.store, config, self.model(), held_out, report)
 
     @cached_property
     def _planner(self) -> Planner:

@@ -12,21 +12,18 @@ from active_rmi.workflows.placement import open_executor
 from active_rmi.workflows.run_cache import open_cache, simulate_all
 
 if TYPE_CHECKING:
-    from active_rmi.learner import Learner
+    from active_rmi.learner.model import Model
     from active_rmi.learner.scoring import Evaluation
 
 SAME_POINT = 1e-6  # in the unit cube: float32 parameters agree no better
 
 
-def evaluate(
-    store: Store, config: Config, learner: "Learner", held_out: HeldOut, report: Report
-) -> "Evaluation":
+def evaluate(store: Store, config: Config, model: "Model", held_out: HeldOut, report: Report) -> "Evaluation":
     """Fresh runs are kept in the campaign's folder, cost no budget, and are never learned from."""
     from scipy.spatial.distance import cdist
 
     from active_rmi.learner import scoring
 
-    model = learner.model()
     runs = (
         _fresh(store, config, held_out, report)
         if isinstance(held_out, int)

@@ -14,6 +14,7 @@ from active_rmi.store import Store
 from active_rmi.workflows.dispatcher import Dispatcher
 from active_rmi.workflows.feeds import Feed, QueueFeed, RoundFeed
 from active_rmi.workflows.planner import Plan, Request
+from active_rmi.workflows.status import read_status
 
 Ending = Literal["budget", "tolerance", "exhausted"]
 TICK_SECONDS = 1.0
@@ -48,7 +49,10 @@ class Loop:
         self._runs = self._dispatcher.runs.values()
         self._feed: Feed = RoundFeed(store) if sync else QueueFeed(store, self._dispatcher.pace)
         self._planning: Future[Plan] | None = None
-        self._last = Plan([], None, {}, None)
+        stored = read_status(store).assessment  # so that a tolerance already met starts nothing
+        self._last = Plan(
+            [], stored if stored and stored.runs == self._count(State.COMPLETED) else None, {}, None
+        )
         self._request, self._asked_at, self._planned_with = Request(0, 0), 0.0, -1
         self._exhausted = False
 

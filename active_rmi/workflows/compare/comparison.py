@@ -78,7 +78,7 @@ def compare(
         or earlier.get("round size")
         or 2 ** max(0, budget.bit_length() - 4)
     )
-    first = min(max(settings.initial_runs, FIRST_SCORED), budget)
+    first = max(settings.initial_runs, FIRST_SCORED)
     _check_unchanged(
         earlier, terms := _terms(settings, first, size, [r.params for r in tests] or points, replayed)
     )
@@ -94,7 +94,8 @@ def compare(
         trials = {
             name: [
                 Trial(
-                    _record_file(folder, entry, seed),
+                    _record_file(folder, seed, entry.learner.strategy, entry.learner.surrogate),
+                    _record_file(folder, seed, "initial", entry.learner.surrogate),
                     override(entry, learner={"seed": seed}),
                     layout,
                     budgets,
@@ -137,9 +138,10 @@ def _entries(config: Config, strategies: Sequence[str], surrogates: Sequence[str
 
 
 def _check(config: Config, budget: int, seeds: int, round_size: int | None, folder: Path) -> None:
-    if not FIRST_SCORED <= budget <= min(MAX_BUDGET, config.space.size):
+    least, most = max(config.initial_runs, FIRST_SCORED) + 1, min(MAX_BUDGET, config.space.size)
+    if not least <= budget <= most:
         raise InputError(
-            f"The budget must be from {FIRST_SCORED} to {min(MAX_BUDGET, config.space.size):,.0f}, not {budget}."
+            f"The budget must be from {least}, past the initial design, to {most:,.0f}, not {budget}."
         )
     if not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"Use 1 to {MAX_SEEDS:,} seeds, not {seeds}.")
@@ -199,9 +201,8 @@ def _fingerprint(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:10]
 
 
-def _record_file(folder: Path, entry: Config, seed: int) -> Path:
+def _record_file(folder: Path, seed: int, *specs: str) -> Path:
     """An edit to a user's strategy or surrogate makes it a new entry, so no stale curve is reported."""
-    specs = entry.learner.strategy, entry.learner.surrogate
     name = "-".join(spec.rpartition(":")[2] for spec in specs)
     own = [
         file.read_bytes() if (file := plugins.source_file(spec)) else spec for spec in specs if ":" in spec

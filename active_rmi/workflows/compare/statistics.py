@@ -1,6 +1,6 @@
 """From each campaign's errors to learning curves, paired ratios and runs saved, each with an interval."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -31,7 +31,7 @@ class Curve:
     error: list[Interval]  # the geometric mean over seeds
     ratio: list[Interval]  # to the baseline, seed by seed
     runs_saved: Interval
-    verdict: Verdict
+    verdict: Verdict  # by the ratio at the last budget
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,12 @@ class Comparison:
 def curve(budgets: Sequence[int], errors: np.ndarray, baseline: np.ndarray) -> Curve:
     """Both arrays are (seeds, budgets)."""
     logs, baseline_logs = (np.log(np.maximum(table, SMALLEST_ERROR)) for table in (errors, baseline))
-    saved = _runs_saved(budgets, logs, baseline_logs)
+    ratio = geometric(logs - baseline_logs)
+    low, high = ratio[-1].low, ratio[-1].high
     verdict: Verdict = "too few seeds"
-    if saved.low is not None and saved.high is not None:
-        verdict = "better" if saved.low > 0 else "worse" if saved.high < 0 else "no difference"
-    return Curve(errors.tolist(), _geometric(logs), _geometric(logs - baseline_logs), saved, verdict)
+    if low is not None and high is not None:
+        verdict = "better" if high < 1 else "worse" if low > 1 else "no difference"
+    return Curve(errors.tolist(), geometric(logs), ratio, _runs_saved(budgets, logs, baseline_logs), verdict)
 
 
 def runs_to_reach(budgets: Sequence[int], errors: Sequence[float] | np.ndarray, level: float) -> float | None:
@@ -73,32 +74,29 @@ def tables(records: Sequence[Mapping], budgets: Sequence[int]) -> dict[str, np.n
     return {measure: np.array([[point[measure] for point in row] for row in rows]) for measure in MEASURES}
 
 
-def _geometric(logs: np.ndarray) -> list[Interval]:
-    intervals = [_interval(column.mean(), column) for column in logs.T]
-    return [
-        Interval(*(None if end is None else float(np.exp(end)) for end in (i.value, i.low, i.high)))  # type: ignore[arg-type]
-        for i in intervals
-    ]
+def geometric(logs: np.ndarray) -> list[Interval]:
+    """The geometric mean over seeds of each column, from logarithms."""
+    return [_interval(column.mean(), column, np.exp) for column in logs.T]
 
 
 def _runs_saved(budgets: Sequence[int], logs: np.ndarray, baseline_logs: np.ndarray) -> Interval:
-    """The difference in runs to reach the lowest error that both reach, so nothing is extrapolated.
+    """How much sooner the better curve reaches the other's last error, so that nothing is extrapolated.
 
-    Its interval is the jackknife's, leaving out one pair of seeds at a time.
+    It is negative if the baseline is the better. Its interval is the jackknife's, over pairs of seeds.
     """
 
     def saved(kept: np.ndarray) -> float:
         own, other = (np.exp(table[kept].mean(axis=0)) for table in (logs, baseline_logs))
-        level = max(own.min(), other.min())
-        return (runs_to_reach(budgets, other, level) or 0) - (runs_to_reach(budgets, own, level) or 0)
+        better, level = (own, other[-1]) if own[-1] < other[-1] else (other, own[-1])
+        return np.sign(other[-1] - own[-1]) * (budgets[-1] - (runs_to_reach(budgets, better, level) or 0))
 
     seeds = np.arange(len(logs))
     left_out = [saved(seeds != seed) for seed in seeds] if len(seeds) > 1 else [0.0]
     return _interval(saved(seeds), (len(seeds) - 1) * np.array(left_out))
 
 
-def _interval(value: float, samples: np.ndarray) -> Interval:
+def _interval(value: float, samples: np.ndarray, scale: Callable[[float], float] = float) -> Interval:
     if len(samples) < 2:
-        return Interval(float(value), None, None)
+        return Interval(float(scale(value)), None, None)
     half = t.ppf(0.5 + CONFIDENCE / 2, len(samples) - 1) * samples.std(ddof=1) / np.sqrt(len(samples))
-    return Interval(float(value), float(value - half), float(value + half))
+    return Interval(*(float(scale(end)) for end in (value, value - half, value + half)))

@@ -30,6 +30,7 @@ _remembered: dict[tuple[Path, int], np.ndarray] = {}  # held-out fields, for thi
 @dataclass(frozen=True)
 class Trial:
     file: Path  # its record, written after each round
+    first_round_file: Path  # the same after the initial design, which strategies share
     config: Config
     layout: Layout
     budgets: list[int]  # where each round ends
@@ -38,7 +39,11 @@ class Trial:
     cache: Path  # the simulations that all trials share
 
     def record(self) -> dict[str, Any]:
-        return read_json(self.file) or {"proposals": [], "curve": [], "state": {}}
+        return (
+            read_json(self.file)
+            or read_json(self.first_round_file)
+            or {"proposals": [], "curve": [], "state": {}}
+        )
 
     def budgets_left(self) -> list[int]:
         scored = max((point["runs"] for point in self.record()["curve"]), default=0)
@@ -68,7 +73,8 @@ def run_trial(trial: Trial) -> None:
             predictions = learner.model().means([run.params for run in trial.held_out])
             errors = measure(predictions, _truths(trial)).by_run
             record["curve"].append({"runs": budget, "mean": errors.mean(), "worst": errors.max()})
-            write_json(trial.file, record | {"state": learner.state})
+            shared = all(row["origin"] == "initial" for row in record["proposals"])
+            write_json(trial.first_round_file if shared else trial.file, record | {"state": learner.state})
 
 
 def _truths(trial: Trial) -> Iterator[np.ndarray]:

@@ -17,7 +17,7 @@ from active_rmi.learner.surrogates.local.samples import Samples
 
 LINES = 12
 NEIGHBOURS = 16
-DECAY = 0.6
+DECAY = 0.4
 GOLDEN = 0.6180339887
 
 

@@ -27,19 +27,12 @@ class LocalGP:
     def fit(self, data: Dataset, state: dict[str, Any], rng: np.random.Generator | None) -> dict[str, Any]:
         if not data.initial_state(data.points[0]):
             raise InputError("The local-gp surrogate needs simulator.initial_state. Give one, or use pod-gp.")
-        tuning = rng if due_for_tuning(data, state, RETUNING_GROWTH) else None
-        cold = tuning is not None and state.get("tuned_on", 0) < SETTLED_RUNS
-        metric = (
-            choose_structure(data, tuning)
-            if tuning and cold
-            else Metric.from_json(state["metric"], data.device)
-        )
+        if rng and due_for_tuning(data, state, RETUNING_GROWTH):
+            state = {"tuned_on": len(data), "metric": _tuned(data, state, rng).to_json()}
+        # Always by way of the state, so that a rebuilt model is the same to the last bit.
+        metric = Metric.from_json(state["metric"], data.device)
         data.transpose(metric.transposed)
         geometry, digest = Geometry(data, metric.transposed), Digest(data)
-        if tuning:
-            metric = choose_mirror(data, geometry, digest, metric, tuning)
-            metric = descend(data, geometry, digest, metric, COLD_STAGES if cold else WARM_STAGES, tuning)
-            state = {"tuned_on": len(data), "metric": metric.to_json()}
         self._data = data
         self.samples = Samples(data, geometry, digest, metric, geometry.principal_axes(metric))
         self._krige = lru_cache(REMEMBERED_POINTS)(self._krige_at)
@@ -89,3 +82,12 @@ class LocalGP:
             spread += self._blend(table, neighbour[:, None], ones).sub_(mean).abs_()
         distances = self.samples.digests(first).diff(dim=1).abs().mean(dim=(1, 2))
         return spread.mul_((errors / (distances + 1e-12) / first.shape[1]).view(-1, 1, 1, 1))
+
+
+def _tuned(data: Dataset, state: dict[str, Any], rng: np.random.Generator) -> Metric:
+    cold = state.get("tuned_on", 0) < SETTLED_RUNS
+    metric = choose_structure(data, rng) if cold else Metric.from_json(state["metric"], data.device)
+    data.transpose(metric.transposed)
+    geometry, digest = Geometry(data, metric.transposed), Digest(data)
+    metric = choose_mirror(data, geometry, digest, metric, rng)
+    return descend(data, geometry, digest, metric, COLD_STAGES if cold else WARM_STAGES, rng)
