@@ -104,7 +104,7 @@ class Model:
     def _in_chunks(
         self, points: Sequence[Params], frames: np.ndarray, parts: list[Callable[[Estimate], Tensor]]
     ) -> Iterator[tuple[Params, np.ndarray]]:
-        """Each point with its `parts`. Where the runs must be read chunk by chunk, points share the reading."""
+        """Each point with its `parts`. Where runs must be read chunk by chunk, points share the reading."""
         chunks, shape = self.data.chunks(frames), (len(parts), len(frames), *self.data.layout.shape[1:])
         size = 1 if len(chunks) == 1 else max(1, BATCH_VALUES // math.prod(shape))
         for start in range(0, len(points), size):

@@ -43,7 +43,8 @@ def warm_up() -> None:
     """Load the compiled kernels once, in the process from which each run is forked."""
     import numba
 
-    if numba.config.NUMBA_NUM_THREADS == 1:  # a pool of threads would not survive the fork
+    # A pool of threads would not survive the fork.
+    if numba.config.NUMBA_NUM_THREADS == 1:  # type: ignore[attr-defined]
         simulate({"b": 0.1, "q": 5, "s": 0}, Path(), cells=16, rows=2, columns=2, frames=2, end_time=0.1)
 
 

@@ -57,7 +57,7 @@ class Auto:
 def _best_share(data: Dataset, local: Surrogate, pod: Surrogate) -> float:
     frames, points, errors = data.sketch_frames, data.points, np.zeros(len(SHARES))
     for run in data.some_runs(STACKING_RUNS):
-        ends = [member.predict(points[run], frames, run).mean for member in (pod, local)]
-        errors += [data.sketch_error(data.miss(torch.lerp(*ends, share), run)) for share in SHARES.tolist()]
+        start, end = (member.predict(points[run], frames, run).mean for member in (pod, local))
+        errors += [data.sketch_error(data.miss(start.lerp(end, share), run)) for share in SHARES.tolist()]
     errors[1:-1] /= WORTHWHILE
     return float(SHARES[errors.argmin()])

@@ -56,7 +56,7 @@ def curve(budgets: Sequence[int], errors: np.ndarray, baseline: np.ndarray) -> C
 
 
 def runs_to_reach(budgets: Sequence[int], errors: Sequence[float] | np.ndarray, level: float) -> float | None:
-    """Where a curve first gets down to a level, between budgets on logarithmic axes. None if it never does."""
+    """Where a curve first gets down to a level, interpolated on logarithmic axes. None if it never does."""
     reached = np.flatnonzero(np.asarray(errors) <= level)
     if not reached.size:
         return None

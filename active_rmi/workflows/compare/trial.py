@@ -55,7 +55,7 @@ def run_trial(trial: Trial) -> None:
 
     record, config = trial.record(), trial.config
     learner = new_learner(config, record["state"], threads=config.execution.cores)
-    pool = trial.pool and [run.params for run in trial.pool]
+    pool = None if trial.pool is None else [run.params for run in trial.pool]
     with _source(trial) as obtain:
 
         def tell() -> None:

@@ -90,7 +90,7 @@ class Kriging:
         self.variance = (1 + noise - (weights * cross).sum(1) + multiplier).clamp(min=1e-9).float()
 
     def amplitude(self, values: Tensor) -> Tensor:
-        """The signal's size around each query, from the neighbours' `values` (queries, neighbours, outputs)."""
+        """The signal's size around each query, from `values` shaped (queries, neighbours, outputs)."""
         centring = self._identity - (self._level / self._level.sum(1, keepdim=True))[:, None]
         whitening = torch.linalg.solve_triangular(self._factor, centring, upper=False).float()
         return (whitening @ values).abs_().mean(dim=(1, 2))
