@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 from active_rmi.learner.menu import Choice, Menu
 
-POWER = 3.0
+POWER = 1.5
 SPREAD_SHORTLIST, DOUBTFUL_SHORTLIST = 16, 8  # indicators cost a prediction, so only these get them
 
 

@@ -24,11 +24,12 @@ STAGE_LINES, STAGE_STEPS, BATCH = 384, 12, 96  # neighbours are chosen afresh at
 TRIAL_LINES, TRIAL_NEIGHBOURS = 384, 24
 # How much a change must lower the error. Descent can move the weights, so they start elsewhere only if sure.
 STRUCTURE_GAINS = {"decay": 0.85, "periodic": 1.0, "extras": 0.85}
-MIRROR_GAIN = 0.99  # mirror images must lower the error by at least this factor
+MIRROR_LINES = 1024
+MIRROR_SLACK = 1.15  # twice the samples are worth far more than this much extra error in half of them
 
 
 def choose_structure(data: Dataset, rng: np.random.Generator) -> Metric:
-    """Try each axis, then each window width and kind of end, then mirror images."""
+    """Try each axis, and then each window width, kind of end and weight for the parameters."""
     seed, trials = int(rng.integers(2**32)), []
     for transposed in (False, True) if data.layout.y is not None else (False,):
         data.transpose(transposed)
@@ -57,18 +58,26 @@ def choose_structure(data: Dataset, rng: np.random.Generator) -> Metric:
 def choose_mirror(
     data: Dataset, geometry: Geometry, digest: Digest, metric: Metric, rng: np.random.Generator
 ) -> Metric:
-    """Use mirror images only if the runs bear them out. The runs also say which fields change sign."""
-    seed, axes = int(rng.integers(2**32)), geometry.principal_axes(metric)
-    samples = Samples(data, geometry, digest, replace(metric, parity=[1.0] * data.channels.count), axes)
-    lines = _draw(samples, TRIAL_LINES, np.random.default_rng(seed))
-    # A line's mirror image, predicted from real lines, should be the line itself but for the signs.
+    """Use mirror images only if the runs bear them out. The runs also say which fields change sign.
+
+    If they hold, real lines predict a line's mirror image as well as they predict the line itself.
+    """
+    axes = geometry.principal_axes(metric)
+    both = Samples(data, geometry, digest, replace(metric, parity=[1.0] * data.channels.count), axes)
     plain = Samples(data, geometry, digest, replace(metric, parity=None), axes)
-    images = _quick_prediction(plain, samples.neighbours.known[samples.real + lines], lines)
-    gain = ((images - digest.values[lines]).abs() - (images + digest.values[lines]).abs()).sum(0)
-    odd = gain.new_zeros(data.channels.count).index_add_(0, digest.channel, gain) > 0
-    mirrored = replace(metric, parity=(1 - 2 * odd.float()).tolist())
-    errors = [_trial(data, geometry, digest, m, seed, axes) for m in (mirrored, plain.metric)]
-    return mirrored if errors[0] < MIRROR_GAIN * errors[1] else plain.metric
+    lines = _draw(plain, MIRROR_LINES, rng)
+    truth = digest.values[lines]
+    itself, image = (
+        _quick_prediction(plain, both.neighbours.known[lines + k], lines) for k in (0, both.real)
+    )
+
+    def by_channel(misses: Tensor) -> Tensor:
+        return misses.new_zeros(data.channels.count).index_add_(0, digest.channel, misses.abs().sum(0))
+
+    even, odd = by_channel(image - truth), by_channel(image + truth)
+    if torch.minimum(even, odd).sum() > MIRROR_SLACK * by_channel(itself - truth).sum():
+        return plain.metric
+    return replace(metric, parity=torch.where(odd < even, -1.0, 1.0).tolist())
 
 
 def descend(
@@ -108,12 +117,8 @@ def _draw(samples: Samples, count: int, rng: np.random.Generator) -> Tensor:
     return torch.as_tensor(rng.permutation(samples.real)[:count], device=samples.points.device)
 
 
-def _trial(
-    data: Dataset, geometry: Geometry, digest: Digest, metric: Metric, seed: int, axes: Tensor | None = None
-) -> float:
-    samples = Samples(
-        data, geometry, digest, metric, geometry.principal_axes(metric) if axes is None else axes
-    )
+def _trial(data: Dataset, geometry: Geometry, digest: Digest, metric: Metric, seed: int) -> float:
+    samples = Samples(data, geometry, digest, metric, geometry.principal_axes(metric))
     lines = _draw(samples, TRIAL_LINES, np.random.default_rng(seed))
     predicted = _quick_prediction(samples, samples.neighbours.known[lines], lines)
     return float((predicted - digest.values[lines]).abs().mean())
