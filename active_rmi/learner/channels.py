@@ -14,7 +14,8 @@ from torch import Tensor
 from active_rmi.config.schema import Role
 from active_rmi.errors import InputError
 
-FAINTEST = 1e-3  # the least density of a cell that is predicted to hold material, as a share of the largest
+# A cell predicted to hold material has at least the lesser of these densities:
+FAINTEST, FAINT_SHARE = 1e-3, 0.05  # a share of the largest, and a quantile of the material's
 NEGATIVE = (
     1e-3  # a field that a simulator takes further below zero than this is a perturbation, not a density
 )
@@ -35,13 +36,21 @@ class Channels:
         self._velocities = list(index.values())
         self._vacuum = False
         if self._density is not None:
-            density = first_run[:, :, self._density]
-            self._faintest = FAINTEST * float(density.max())
-            if density.min() < -NEGATIVE * density.max():
-                self._density = None
-            else:
-                self._vacuum = bool(self._velocities and (density <= 0).any())
+            self._learn_conventions(first_run[:, :, self._density], first_run)
         self.count = len(names) + self._vacuum
+
+    def _learn_conventions(self, density: Tensor, run: Tensor) -> None:
+        """The simulator's own output decides, since a prediction is held against that."""
+        empty = density <= 0
+        if density.min() < -NEGATIVE * density.max():
+            self._density = None
+        elif any(run[:, :, velocity][empty].any() for velocity in self._velocities):
+            self._velocities = []
+        elif self._velocities and empty.any() and not empty.all():
+            self._vacuum = True
+            material = density[~empty]
+            faint = material.kthvalue(1 + int(FAINT_SHARE * len(material))).values
+            self._faintest = float(min(faint, FAINTEST * material.max()))
 
     def encode(self, fields: Tensor) -> Tensor:
         return torch.cat([fields, self.holds_material(fields)[:, :, None]], dim=2) if self._vacuum else fields

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,8 +12,8 @@ from torch import Tensor
 from active_rmi.config.schema import Role
 from active_rmi.data.fields import InitialState, Layout
 from active_rmi.data.space import Params, Space
-from active_rmi.errors import InputError
 from active_rmi.learner.channels import Channels
+from active_rmi.learner.initial_states import on_unit_cube
 from active_rmi.learner.measure import field_ranges, relative_error
 
 SKETCH_PAIRS = 5
@@ -49,10 +49,8 @@ class Dataset:
         self.sketch_weights = np.bincount(nearest) / len(nearest)  # the share of the history each stands for
         self.low, self.high = np.full(layout.shape[1], np.inf), np.full(layout.shape[1], -np.inf)
         self._tables: dict[bytes, Tensor] = {}
-        self._initial_state, self._roles = initial_state, roles
-        self._remembered_state = lru_cache(maxsize=max(4, 10**7 // math.prod(layout.shape[2:])))(
-            self._state_at
-        )
+        self._roles = roles
+        self.initial_state = on_unit_cube(initial_state, space, layout)
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -136,28 +134,6 @@ class Dataset:
 
     def as_fields(self, lines: Tensor) -> Tensor:
         return lines.permute(1, 2, 3, 0) if self.transposed else lines.permute(1, 2, 0, 3)
-
-    def initial_state(self, point: np.ndarray) -> Mapping[str, np.ndarray]:
-        """The known initial fields at a point of the unit cube, each shaped like one frame of a field."""
-        return self._remembered_state(tuple(point.tolist()))
-
-    def _state_at(self, point: tuple[float, ...]) -> Mapping[str, np.ndarray]:
-        if self._initial_state is None:
-            return {}
-        params = self.space.from_unit(point, clip=False)
-        shape = tuple(len(axis) for name, axis in self.layout.axes.items() if name != "t")
-        try:
-            given = self._initial_state(params)
-            state = {k: np.asarray(v, dtype=np.float32) for k, v in given.items() if k not in ("t", "x", "y")}
-        except Exception as error:
-            raise InputError(f"simulator.initial_state failed at {params}: {error!r}") from error
-        for name, values in state.items():
-            if values.shape != shape or not np.isfinite(values).all():
-                raise InputError(
-                    f"simulator.initial_state must give finite arrays on the grid, of shape {shape}, "
-                    f"but at {params} its {name} of shape {values.shape} is not one."
-                )
-        return state
 
     def _encoded(self, values: np.ndarray) -> Tensor:
         return self.channels.encode(self.as_lines(torch.from_numpy(values)))

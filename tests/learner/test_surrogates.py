@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import toys
 from helpers import FRONT, WAVE, Bench
+from scipy.ndimage import gaussian_filter1d
 
 from active_rmi import InputError
 from active_rmi.learner import dataset
@@ -147,3 +148,28 @@ def test_runs_that_are_all_the_same_are_fitted(surrogate):
     )
     assert len(bench.learner.ask(2)) == 2 and bench.learner.trouble is None
     assert bench.errors([point]).max() < 1e-3
+
+
+def test_in_one_dimension_each_cell_is_a_sample():
+    x, t = (np.arange(96) + 0.5) / 96, np.linspace(0, 1, 5)
+
+    def start(params):
+        return {"u": params["a"] * np.cos(20 * params["k"] * x)}
+
+    def diffuse(params):
+        u = start(params)["u"]
+        return {"t": t, "x": x, "u": [gaussian_filter1d(np.tanh(u), 0.5 + 2 * time) for time in t]}
+
+    auto, pod = (front_bench(10, diffuse, WAVE, start, surrogate=name) for name in ("auto", "pod-gp"))
+    points = auto.design(8, seed=1)
+    assert auto.errors(points).mean() < pod.errors(points).mean() / 10
+
+
+def test_a_simulator_that_gives_velocity_in_a_vacuum_is_followed():
+    def simulate(params):
+        return toys.front(params) | {"velocity_x": np.full((7, 48, 32), params["depth"])}
+
+    prediction = front_bench(8, simulate, surrogate="pod-gp").learner.predict(
+        {"depth": 0.06, "k": 22, "phase": 1}
+    )
+    assert prediction["density"].min() == 0 and prediction["velocity_x"].min() > 0.03

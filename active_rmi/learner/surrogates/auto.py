@@ -23,8 +23,7 @@ class Auto:
     def fit(self, data: Dataset, state: dict[str, Any], rng: np.random.Generator | None) -> dict[str, Any]:
         local, pod = LocalGP(), PodGP()
         share, state = state.get("share", 0.0), dict(state)
-        # With one line in each run there is nothing local to learn.
-        possible = data.layout.shape[2] > 1 and bool(data.initial_state(data.points[0]))
+        possible = bool(data.initial_state(data.points[0]))
         restacking = rng is not None and due_for_tuning(data, state, RESTACKING_GROWTH)
         if possible and (restacking or share):
             state["local"] = local.fit(data, state.get("local", {}), rng)

@@ -1,4 +1,6 @@
-from functools import lru_cache
+"""Fits the local GP, and turns its weights on known lines into fields."""
+
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -35,7 +37,7 @@ class LocalGP:
         geometry, digest = Geometry(data, metric.transposed), Digest(data)
         self._data = data
         self.samples = Samples(data, geometry, digest, metric, geometry.principal_axes(metric))
-        self._krige = lru_cache(REMEMBERED_POINTS)(self._krige_at)
+        self._krige = lru_cache(REMEMBERED_POINTS)(partial(_krige, self.samples))
         return state
 
     def predict(self, point: np.ndarray, frames: np.ndarray, without: int | None = None) -> Estimate:
@@ -46,14 +48,6 @@ class LocalGP:
 
     def belief(self, points: np.ndarray) -> LineBelief:
         return LineBelief(self.samples, points)
-
-    def _krige_at(self, point: tuple[float, ...], without: int | None) -> tuple[Tensor, Tensor, Tensor]:
-        """For each line: its neighbours, their weights, and its expected error."""
-        queries = self.samples.features_at(np.array([point]))[0, 0]
-        avoid = None if without is None else torch.full((len(queries),), without, device=queries.device)
-        chosen = self.samples.select(queries, avoid)
-        kriging = self.samples.krige(queries, chosen)
-        return chosen, kriging.weights, self.samples.expected_errors(kriging, chosen)
 
     def _blend(self, table: Tensor, chosen: Tensor, weights: Tensor) -> Tensor:
         """Weighted sums of lines. Mirror images are summed apart, since they are not stored."""
@@ -91,3 +85,12 @@ def _tuned(data: Dataset, state: dict[str, Any], rng: np.random.Generator) -> Me
     geometry, digest = Geometry(data, metric.transposed), Digest(data)
     metric = choose_mirror(data, geometry, digest, metric, rng)
     return descend(data, geometry, digest, metric, COLD_STAGES if cold else WARM_STAGES, rng)
+
+
+def _krige(samples: Samples, point: tuple[float, ...], without: int | None) -> tuple[Tensor, Tensor, Tensor]:
+    """For each line: its neighbours, their weights, and its expected error."""
+    queries = samples.features_at(np.array([point]))[0, 0]
+    avoid = None if without is None else torch.full((len(queries),), without, device=queries.device)
+    chosen = samples.select(queries, avoid)
+    kriging = samples.krige(queries, chosen)
+    return chosen, kriging.weights, samples.expected_errors(kriging, chosen)

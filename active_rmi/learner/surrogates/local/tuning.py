@@ -31,7 +31,7 @@ MIRROR_SLACK = 1.15  # twice the samples are worth far more than this much extra
 def choose_structure(data: Dataset, rng: np.random.Generator) -> Metric:
     """Try each axis, and then each window width, kind of end and weight for the parameters."""
     seed, trials = int(rng.integers(2**32)), []
-    for transposed in (False, True) if data.layout.y is not None else (False,):
+    for transposed in (False, True) if data.layout.y is not None else (True,):
         data.transpose(transposed)
         geometry, digest = Geometry(data, transposed), Digest(data)
         trials.append(
