@@ -75,9 +75,12 @@ def choose_mirror(
         return misses.new_zeros(data.channels.count).index_add_(0, digest.channel, misses.abs().sum(0))
 
     even, odd = by_channel(image - truth), by_channel(image + truth)
-    if torch.minimum(even, odd).sum() > MIRROR_SLACK * by_channel(itself - truth).sum():
-        return plain.metric
-    return replace(metric, parity=torch.where(odd < even, -1.0, 1.0).tolist())
+    mirrored = replace(metric, parity=torch.where(odd < even, -1.0, 1.0).tolist())
+    if torch.minimum(even, odd).sum() <= MIRROR_SLACK * by_channel(itself - truth).sum():
+        return mirrored
+    # With many runs, images lie farther from real lines than those do from each other, and may still help.
+    seed = int(rng.integers(2**32))
+    return min((plain.metric, mirrored), key=lambda option: _trial(data, geometry, digest, option, seed))
 
 
 def descend(
