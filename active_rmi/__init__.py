@@ -8,12 +8,18 @@ from active_rmi.errors import ActiveRmiError, InputError, OutputError
 if TYPE_CHECKING:
     from active_rmi.config import load_config
     from active_rmi.workflows.campaign import Campaign
+    from active_rmi.workflows.checking import check
     from active_rmi.workflows.simulate import simulate
 
-__all__ = ["ActiveRmiError", "Campaign", "InputError", "OutputError", "load_config", "simulate"]
+__all__ = ["ActiveRmiError", "Campaign", "InputError", "OutputError", "check", "load_config", "simulate"]
 
 # Imported on first use, so that `--help` and every worker process start quickly.
-_HOMES = {"Campaign": "workflows.campaign", "load_config": "config", "simulate": "workflows.simulate"}
+_HOMES = {
+    "Campaign": "workflows.campaign",
+    "check": "workflows.checking",
+    "load_config": "config",
+    "simulate": "workflows.simulate",
+}
 
 
 def __getattr__(name: str) -> Any:

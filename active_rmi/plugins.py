@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from active_rmi.errors import InputError
 
-Kind = Literal["simulators", "executors", "surrogates", "indicators", "strategies"]
+Kind = Literal["simulators", "adapters", "readers", "executors", "surrogates", "indicators", "strategies"]
 
 
 @cache

@@ -1,22 +1,24 @@
-"""The simulator protocol, and the simulator that a config describes."""
+"""The simulator and reader protocols, and those that a config describes."""
 
-import ast
 import inspect
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 from pydantic import ValidationError
 
 from active_rmi import plugins
 from active_rmi.config import Config, SimulatorSettings
+from active_rmi.config.decks import placeholders
 from active_rmi.config.loading import explain
 from active_rmi.data.fields import InitialState
 from active_rmi.data.output import finite_array
+from active_rmi.data.sources import digest, essence
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError, OutputError
+from active_rmi.executable import Executable, load_adapter
 
 
 class Simulator(Protocol):
@@ -24,25 +26,60 @@ class Simulator(Protocol):
         """Run once in the empty folder `workdir`. Return `t`, `x`, `y` and each field as (t, y, x)."""
 
 
+class Reader(Protocol):
+    def __call__(self, workdir: Path) -> Mapping[str, np.ndarray]:
+        """Return what a simulator would, from the files that a program left. Change none of them."""
+
+
 def load_simulator(config: Config) -> Simulator:
     settings = _settings(config)
-    return _bound("function", settings.function, settings, "params", "workdir")
+    if settings.function:
+        return _bound("function", settings.function, settings.options, "params", "workdir")
+    executable, reader = Executable(config), load_reader(config)
+
+    def simulate(params: Params, workdir: Path) -> Mapping[str, np.ndarray]:
+        executable.run(params, workdir)
+        return reader(workdir)
+
+    return simulate
+
+
+def has_reader(config: Config) -> bool:
+    return bool(config.simulator and (config.simulator.reader or config.simulator.adapter))
+
+
+def load_reader(config: Config) -> Reader:
+    """A reader is also given `output`, and any of the simulator's options, that it has a keyword for."""
+    settings, spec = config.simulator or SimulatorSettings(), _reader_spec(config)
+    offered = _wanted("reader", spec, {"output": config.output, **settings.options})
+    return _bound("reader", spec, offered | settings.reader_options, "workdir")
 
 
 def load_initial_state(config: Config) -> InitialState | None:
     settings = config.simulator
-    if settings is None or settings.initial_state is None:
-        return None
-    return _bound("initial_state", settings.initial_state, settings, "params")
+    if settings and (spec := settings.initial_state):
+        options = _wanted("initial_state", spec, settings.options) if settings.command else settings.options
+        return _bound("initial_state", spec, options, "params")
+    adapter = load_adapter(config)
+    if adapter and adapter.initial_state(config.space.centre) is not None:
+        return cast(InitialState, adapter.initial_state)
+    return None
 
 
 def check_simulator(config: Config) -> None:
     """Find what can be found wrong without spending a simulation."""
+    settings = _settings(config)
     load_simulator(config)
-    initial_state = load_initial_state(config)
+    if settings.command:
+        Executable(config).check()
+        _check_options_are_used(config, settings)
+    check_initial_state(config)
+
+
+def check_initial_state(config: Config) -> None:
+    initial_state, centre = load_initial_state(config), config.space.centre
     if initial_state is None:
         return
-    centre = config.space.from_unit([0.5] * config.space.dimension)
     try:
         state = initial_state(centre)
         if not isinstance(state, Mapping) or not state:
@@ -56,26 +93,80 @@ def check_simulator(config: Config) -> None:
 
 
 def simulator_sources(config: Config) -> dict[str, str]:
-    """The user's text that decides a run's result, by file name, less its comments and layout."""
-    file = plugins.source_file(config.simulator.function) if config.simulator else None
-    return {file.name: ast.unparse(ast.parse(file.read_bytes()))} if file else {}
+    """The user's files that decide a run's result, by name. Readers are not among them."""
+    settings = config.simulator or SimulatorSettings()
+    if not settings.command:
+        file = plugins.source_file(settings.function or "")
+        return {file.name: essence(file)} if file else {}
+    ours = [spec.rpartition(":")[2] for spec in (settings.reader, settings.initial_state) if spec]
+    programs = {file.name: essence(file, without=ours) for file in Executable(config).programs()}
+    return programs | {
+        path: essence(settings.source(path)) for path in (*settings.templates, *settings.files)
+    }
+
+
+def simulator_version(config: Config, sources: Mapping[str, str]) -> str:
+    """Changes whenever a program would write other output at the same point."""
+    deciding = {"command", "options", "environment", "adapter"}
+    return digest([config.simulator and config.simulator.model_dump(include=deciding), sources])
+
+
+def reader_version(config: Config) -> str:
+    """Changes whenever the same output could be read differently."""
+    settings, spec = config.simulator or SimulatorSettings(), _reader_spec(config)
+    file = plugins.source_file(spec)
+    grid = config.output.model_dump(exclude={"units"})
+    return digest([plugins.short_name(spec), file and essence(file), settings.reader_options, grid])
 
 
 def _settings(config: Config) -> SimulatorSettings:
-    if config.simulator is None:
-        raise InputError('The config has no simulator. Add [simulator] with function = "model.py:simulate".')
+    if config.simulator is None or not config.simulator.can_run:
+        raise InputError(
+            'The config has no simulator. Give [simulator] a function = "model.py:simulate" or a command, '
+            "or run the points yourself with `suggest` and `import`."
+        )
     return config.simulator
 
 
-def _bound(key: str, spec: str, settings: SimulatorSettings, *arguments: str) -> Any:
+def _reader_spec(config: Config) -> str:
+    if config.simulator and config.simulator.reader:
+        return config.simulator.reader
+    if adapter := load_adapter(config):
+        return adapter.reader
+    raise InputError(
+        'The config has no reader for the output. Give [simulator] a reader = "model.py:read", '
+        f"or one of {', '.join(sorted(plugins.registered('readers')))}."
+    )
+
+
+def _check_options_are_used(config: Config, settings: SimulatorSettings) -> None:
+    used = {placeholder.name for placeholder in placeholders(config)}
+    for key, spec in (("reader", settings.reader), ("initial_state", settings.initial_state)):
+        used |= _wanted(key, spec, settings.options).keys() if spec else set()
+    if not settings.adapter and (unused := [name for name in settings.options if name not in used]):
+        raise InputError(f"simulator.options.{unused[0]} is used by no placeholder, reader or initial_state.")
+
+
+def _loaded(key: str, spec: str) -> Any:
     try:
-        function = plugins.load(spec, "simulators")
-        inspect.signature(function).bind(*arguments, **settings.options)
+        return plugins.load(spec, "readers" if key == "reader" else "simulators")
     except InputError as error:
         raise InputError(f"simulator.{key}: {error}") from error
+
+
+def _wanted(key: str, spec: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    keywords = list(inspect.signature(_loaded(key, spec)).parameters.values())[1:]
+    takes_any = key != "reader" and any(keyword.kind is keyword.VAR_KEYWORD for keyword in keywords)
+    return {name: v for name, v in options.items() if takes_any or name in [k.name for k in keywords]}
+
+
+def _bound(key: str, spec: str, options: Mapping[str, Any], *arguments: str) -> Any:
+    function = _loaded(key, spec)
+    try:
+        inspect.signature(function).bind(*arguments, **options)
     except TypeError as error:
-        call = ", ".join([*arguments, *(f"{option}=..." for option in settings.options)])
+        call = ", ".join([*arguments, *(f"{option}=..." for option in options)])
         raise InputError(
             f"simulator.{key}: {plugins.short_name(spec)} cannot be called with ({call}): {error}."
         ) from error
-    return partial(function, **settings.options)
+    return partial(function, **options)

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from active_rmi.cli import loop, predict, simulate, status
+from active_rmi.cli import exchange, loop, predict, setup, simulate, status, upkeep
 from active_rmi.errors import ActiveRmiError, InputError
 
 app = typer.Typer(
@@ -17,6 +17,9 @@ app = typer.Typer(
 )
 for command in (loop.loop, status.status, simulate.simulate, predict.predict):
     app.command()(command)
+app.command("import")(exchange.import_)
+for other in (exchange.export, exchange.suggest, setup.init, setup.check, upkeep.reread, upkeep.cancel):
+    app.command()(other)
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from active_rmi.cli.options import ConfigName, ExecutorName, NewFolder, Workers, shown
+from active_rmi.cli.options import AcceptChanges, ConfigName, ExecutorName, NewFolder, Workers, shown
 from active_rmi.cli.status import describe
 
 if TYPE_CHECKING:
@@ -29,9 +29,7 @@ def loop(
         float | None,
         typer.Option(help="Stop once the mean error is confidently below this share of the range."),
     ] = None,
-    accept_changes: Annotated[
-        bool, typer.Option("--accept-changes", help="Carry on under a changed strategy, seed or simulator.")
-    ] = False,
+    accept_changes: AcceptChanges = False,
 ) -> None:
     """Simulate, learn and choose the next points. The same command again resumes."""
     from active_rmi.cli.progress import progress_display
@@ -61,9 +59,9 @@ def _verdict(outcome: "Outcome", tolerance: float | None) -> str:
 
 def _next_steps(campaign: "Campaign", budget: int) -> str:
     space, folder = campaign.config.space, shown(campaign.folder)
-    centre = space.from_unit([0.5] * space.dimension)
     point = shlex.join(
-        f"{name}={value if isinstance(value, int) else f'{value:.4g}'}" for name, value in centre.items()
+        f"{name}={value if isinstance(value, int) else f'{value:.4g}'}"
+        for name, value in space.centre.items()
     )
     return (
         f"Stored in {folder}. Next:\n"

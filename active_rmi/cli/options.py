@@ -21,10 +21,14 @@ ConfigName = Annotated[
 ]
 Workers = Annotated[int | None, typer.Option(help="Simulations at a time. [default: one for each core]")]
 ExecutorName = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Where simulations run: ray or local. [default: ray]")
+    str | None,
+    typer.Option(metavar="NAME", help="Where simulations run: ray, local or slurm. [default: ray]"),
 ]
 Assignments = Annotated[
     list[str] | None, typer.Argument(metavar="NAME=VALUE...", help="A value for each parameter.")
+]
+AcceptChanges = Annotated[
+    bool, typer.Option("--accept-changes", help="Carry on under a changed strategy, seed or simulator.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -49,6 +53,11 @@ def check_output_file(file: Path) -> None:
         raise InputError(f"Cannot write {file}: {file.parent} is not a folder that you may write in.")
     if (file.parent / "proposal.json").exists():
         raise InputError(f"{file.parent} belongs to a campaign's run. Give -o another place.")
+
+
+def printable(text: str) -> str:
+    """Other people's text, with nothing in it that a terminal would obey."""
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def shown(path: Path) -> str:

@@ -34,6 +34,14 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
         yield report
 
 
+@contextmanager
+def counter(what: str) -> Iterator[Callable[[int, int], None]]:
+    console = Console(stderr=True)
+    with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(what, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
 def _line(now: Progress) -> str:
     error = f"{now.assessment.cross_validated_error:.3g}" if now.assessment else "-"
     left = "-" if now.seconds_left is None else timedelta(seconds=round(now.seconds_left))

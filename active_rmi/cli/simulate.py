@@ -21,7 +21,7 @@ def simulate(
     from active_rmi.workflows.simulate import simulate
 
     settings = load_config(config or DEFAULT_PRESET)
-    params = settings.space.parse(parse_assignments(assignments))
+    params = settings.space.rounded(settings.space.parse(parse_assignments(assignments)))
     check_output_file(output)
     for sentence in settings.space.outside(params):
         print(f"Warning: {sentence}", file=sys.stderr)

@@ -1,7 +1,7 @@
 import json
 from typing import TYPE_CHECKING
 
-from active_rmi.cli.options import DEFAULT_FOLDER, Folder, Json
+from active_rmi.cli.options import DEFAULT_FOLDER, Folder, Json, printable, shown
 
 if TYPE_CHECKING:
     from active_rmi.workflows.status import Status
@@ -14,8 +14,13 @@ def status(folder: Folder = DEFAULT_FOLDER, as_json: Json = False) -> None:
     from active_rmi.store import Store
     from active_rmi.workflows.status import read_status
 
-    standing = read_status(Store(folder))
+    store = Store(folder)
+    standing = read_status(store)
     print(json.dumps(standing.to_json(), indent=1) if as_json else describe(standing))
+    for run in [run for run in standing.runs if run.reason and not as_json][-1:]:
+        attempt = store.attempts(run.id)[-1]
+        print(f"The last failure's files are in {shown(attempt.folder)}")
+        print(*(f"  {printable(line)}\n" for line in attempt.error_tail(5).splitlines()), sep="", end="")
 
 
 def describe(standing: "Status") -> str:
@@ -23,6 +28,8 @@ def describe(standing: "Status") -> str:
         f"Spent {standing.spent} of {standing.budget} simulations: "
         f"{standing.completed} completed, {standing.failed} failed, {standing.pending} pending."
     ]
+    if free := sum(run.free for run in standing.runs):
+        lines.append(f"{free} of these runs came from elsewhere, and cost no budget.")
     if model := standing.assessment:
         earned = ", ".join(
             f"{name} {weight:.2f}" for name, weight in model.weights.items() if weight >= 0.005
@@ -39,8 +46,8 @@ def describe(standing: "Status") -> str:
         if run.reason:
             failures.setdefault(run.reason, []).append(run.id)
     for reason, ids in sorted(failures.items(), key=lambda item: -len(item[1]))[:MAX_REASONS]:
-        printable = "".join(character if character.isprintable() else " " for character in reason)
-        lines.append(f"Failed (run {', '.join(map(str, ids[:8]))}{', ...' * (len(ids) > 8)}): {printable}")
+        listed = ", ".join(map(str, ids[:8])) + ", ..." * (len(ids) > 8)
+        lines.append(f"Failed (run {listed}): {printable(reason)}")
     if len(failures) > MAX_REASONS:
         lines.append(f"`status --json` gives the other {len(failures) - MAX_REASONS} reasons.")
     return "\n".join(lines)

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from active_rmi.config.decks import with_deck_formats
 from active_rmi.config.schema import Config
 from active_rmi.data.table import read_text
 from active_rmi.errors import InputError
@@ -25,11 +26,11 @@ def load_config(source: ConfigSource) -> Config:
     if isinstance(source, Config):
         return source
     if isinstance(source, Mapping):
-        return _validated(_extended(source), Path(), "the config")
+        return with_deck_formats(_validated(_extended(source), Path(), "the config"))
     file = _preset_file(source) if source in presets() else Path(source).expanduser()
     if not file.is_file():
         raise InputError(f"{source} is neither a file nor one of the presets: {', '.join(presets())}.")
-    return _validated({"name": file.stem} | _read(file), file.parent, str(source))
+    return with_deck_formats(_validated({"name": file.stem} | _read(file), file.parent, str(source)))
 
 
 def override(config: Config, **sections: Mapping[str, Any]) -> Config:

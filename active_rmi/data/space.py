@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from active_rmi.data.section import Section
 from active_rmi.errors import InputError
 
 Params = dict[str, float]
+NUMBER_FORMAT = r"[<>]?[+ ]?#?\d{0,3}(\.\d{1,2})?[deEfFgG]?"
 
 
 class Parameter(Section):
@@ -20,6 +21,7 @@ class Parameter(Section):
     scale: Literal["linear", "log"] = "linear"
     integer: bool = False
     units: str = ""
+    format: str = Field(default="", pattern=f"^{NUMBER_FORMAT}$")  # to which every simulated value is rounded
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
@@ -29,7 +31,21 @@ class Parameter(Section):
             raise ValueError('scale = "log" needs a positive low')
         if self.integer and not (self.low.is_integer() and self.high.is_integer()):
             raise ValueError("an integer parameter needs whole numbers for low and high")
+        middle = self._unwarp(0.5)
+        if self.format and (self.integer or not self.low <= self.rounded(middle) <= self.high):
+            raise ValueError(f"the format {self.format} does not suit this parameter")
         return self
+
+    def rounded(self, value: float) -> float:
+        return float(format(value, self.format)) if self.format else value
+
+    @property
+    def levels(self) -> float:
+        """The number of distinct values, where an integer or a format leaves few."""
+        if self.integer:
+            return self.high - self.low + 1
+        count = len({self.from_unit(step / 10_000) for step in range(10_001)}) if self.format else math.inf
+        return count if count <= 10_000 else math.inf
 
     def _warp(self, value: float) -> float:
         return math.log(value) if self.scale == "log" else value
@@ -43,12 +59,20 @@ class Parameter(Section):
         return (self._warp(value) - start) / (end - start)
 
     def from_unit(self, unit: float, clip: bool = True) -> float:
-        start, end = self._ends()
-        warped = start + float(unit) * (end - start)
-        value = math.exp(warped) if self.scale == "log" else warped
+        value = self._unwarp(unit)
         if clip or 0 <= unit <= 1:
             value = min(max(value, self.low), self.high)
+        if clip and self.format:
+            step = 2.0**-40
+            while not self.low <= self.rounded(value) <= self.high:  # rounded past a bound
+                value, step = value + step * (self._unwarp(0.5) - value), min(2 * step, 0.25)
+            value = self.rounded(value)
         return round(value) if self.integer else value
+
+    def _unwarp(self, unit: float) -> float:
+        start, end = self._ends()
+        warped = start + float(unit) * (end - start)
+        return math.exp(warped) if self.scale == "log" else warped
 
 
 @dataclass(frozen=True)
@@ -67,6 +91,14 @@ class Space:
     def size(self) -> float:
         """The number of distinct points: finite only if every parameter is an integer."""
         return math.prod(p.high - p.low + 1 if p.integer else math.inf for p in self.parameters.values())
+
+    @property
+    def centre(self) -> Params:
+        return self.from_unit([0.5] * self.dimension)
+
+    def rounded(self, point: Params) -> Params:
+        """A user's point as a deck will write it."""
+        return {name: self.parameters[name].rounded(value) for name, value in point.items()}
 
     def to_unit(self, points: Iterable[Params]) -> np.ndarray:
         """Points as rows of the unit cube, (points, dimension)."""

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,16 +22,30 @@ class Row:
     others: dict[str, str]  # the remaining columns, by lower-case heading
 
 
-def read_text(source: Path) -> str:
+def read_bytes(source: Path) -> bytes:
     """A file that a user wrote."""
     try:
         if source.stat().st_size > MAX_BYTES:
             raise InputError(f"{source} is larger than the limit of {MAX_BYTES // 10**6} MB.")
-        return source.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{source} is not UTF-8 text. Save it again as UTF-8.") from error
+        return source.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from error
+
+
+def read_text(source: Path) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(read_bytes(source)), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source} is not UTF-8 text. Save it again as UTF-8.") from error
+
+
+def format_points(points: Iterable[Params], space: Space) -> str:
+    """CSV that reads back exactly."""
+    text = io.StringIO()
+    table = csv.DictWriter(text, space.names, lineterminator="\n")
+    table.writeheader()
+    table.writerows(points)
+    return text.getvalue()
 
 
 def read_points(source: Path, space: Space) -> list[Row]:
@@ -75,7 +90,9 @@ def _find_header(source: Path, lines: list[str], space: Space) -> tuple[int, str
             headings = [cell.strip() for cell in cells]
             named = [space.resolve_name(heading) for heading in headings]
             # Split at spaces, a title such as "Points in b q s" would pass for headings.
-            if set(space.names) <= set(named) and (separator != " " or len(list(filter(None, headings))) == space.dimension):
+            if set(space.names) <= set(named) and (
+                separator != " " or len(list(filter(None, headings))) == space.dimension
+            ):
                 return index, ";" if len(headings) == 1 else separator, headings
     raise InputError(f"{source} has no line of headings that names {', '.join(space.names)}.")
 

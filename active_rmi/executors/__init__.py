@@ -2,9 +2,14 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
+from active_rmi.errors import ActiveRmiError
 from active_rmi.store import Attempt
+
+
+class NeverStarted(ActiveRmiError):
+    """An attempt was refused or taken back. It halts the loop, and costs no budget."""
 
 
 class Executor(Protocol):
@@ -22,6 +27,14 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Cancel whatever could not be adopted later, and let go of all resources."""
+
+
+@runtime_checkable
+class Queueing(Protocol):
+    """An executor in which attempts may wait a long time to start."""
+
+    def recall(self) -> None:
+        """Take back every attempt that has not started. Its future raises NeverStarted."""
 
 
 class Host(Protocol):

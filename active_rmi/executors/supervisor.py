@@ -23,6 +23,7 @@ import psutil
 import active_rmi.data.runfile  # noqa: F401  (imported once here, not in every child)
 from active_rmi import plugins
 from active_rmi.data.run import State
+from active_rmi.executable import describe_exit
 from active_rmi.executors.worker import carry_out
 from active_rmi.store import Attempt, Store
 
@@ -35,6 +36,9 @@ def supervise(attempt: Attempt, lifelines: list[int]) -> None:
     store = Store(attempt.campaign)
     settings = store.config.simulator
     assert settings is not None
+    superseded = attempt not in store.attempts(attempt.run_id)[-1:]
+    if superseded or not (attempt.start() or attempt.raw_output):
+        return  # a job that was given up for lost, or that the scheduler has run a second time
     _warm_up(settings.function)
     child = os.fork()
     if child == 0:
@@ -47,9 +51,9 @@ def supervise(attempt: Attempt, lifelines: list[int]) -> None:
         attempt.fail(reason)
 
 
-def _warm_up(function: str) -> None:
+def _warm_up(function: str | None) -> None:
     """Let a registered simulator do its slow imports once. Users' code runs only in children."""
-    if function in plugins.registered("simulators"):
+    if function and function in plugins.registered("simulators"):
         module = sys.modules[plugins.load(function, "simulators").__module__]
         getattr(module, "warm_up", lambda: None)()
 
@@ -85,10 +89,8 @@ def _wait(child: int, timeout: float | None, lifelines: list[int]) -> str | None
             return f"timed out after {timeout:g} s"
     code = os.waitstatus_to_exitcode(ended[1])
     if code < 0:
-        # A scheduler signals every process of a job. If ours is on its way, the run is not to blame.
-        time.sleep(0.2 if -code in (signal.SIGTERM, signal.SIGKILL) else 0)
-        return f"killed by {signal.Signals(-code).name} ({signal.strsignal(-code)})"
-    return None if code == EXIT_UNSTORED else f"exited with status {code} before returning any output"
+        return describe_exit(code)
+    return None if code == EXIT_UNSTORED else f"{describe_exit(code)} before returning any output"
 
 
 def _end_descendants() -> None:

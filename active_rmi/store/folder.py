@@ -1,6 +1,8 @@
 """The campaign folder. Every file in it is published whole, and a run's state is read off its files."""
 
 import json
+import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
@@ -13,6 +15,7 @@ from active_rmi.config import Config
 from active_rmi.data.atomic import read_json, write_json
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.data.run import Proposal, Run, State
+from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.store.attempt import Attempt
 
@@ -111,10 +114,35 @@ class Store:
         attempt.workdir.mkdir(parents=True)
         return attempt
 
-    def publish(self, run: Run, fields: Fields) -> None:
-        """Store a run's output on the campaign's layout, which the first run to get here settles."""
-        from active_rmi.data.runfile import write_run  # `status` need not wait for h5py
+    def withdraw(self, attempt: Attempt) -> Run | None:
+        """Forget an attempt that never started, and its run too if that has had no other."""
+        if attempt.started is None:
+            shutil.rmtree(attempt.folder)
+        if self.attempts(attempt.run_id):
+            return self.run(attempt.run_id)
+        (attempt.folder.parent / "proposal.json").unlink()
+        shutil.rmtree(attempt.folder.parent)
+        return None
 
+    def move(self, run: Run, params: Params) -> Run:
+        """Put a run that has no result yet at the point that was in fact simulated."""
+        file = self._run_folder(run.id) / "proposal.json"
+        write_json(file, read_json(file) | {"params": params})
+        return self.run(run.id)
+
+    def reopen(self, runs: Iterable[Run]) -> None:
+        """Make ended runs pending again. Their results are set aside, and what was learned is dropped."""
+        self._model_file.unlink(missing_ok=True)
+        for run in runs:
+            attempt = self.attempts(run.id)[-1]
+            attempt.forget_failure()
+            if run.file:
+                run.file.replace(attempt.folder / "earlier-result.h5")
+        if not any(self.folder.glob("runs/*/result.h5")):
+            self._layout_file.unlink(missing_ok=True)
+
+    def settle(self, fields: Fields) -> Layout:
+        """The campaign's layout, which the first run to get here settles."""
         if self.layout is None:
             layout = self.config.output.layout_from(fields.layout)
             fields.resampled(layout)  # a run that cannot fill a layout must not settle it
@@ -122,9 +150,14 @@ class Store:
                 write_json(self._layout_file, layout.to_json(), exclusive=True)
         settled = self.layout
         assert settled is not None
-        write_run(
-            self._run_folder(run.id) / "result.h5", run.params, fields.resampled(settled), self.config.units
-        )
+        return settled
+
+    def publish(self, run: Run, fields: Fields) -> None:
+        """Store a run's output on the campaign's layout."""
+        from active_rmi.data.runfile import write_run  # `status` need not wait for h5py
+
+        fields = fields.resampled(self.settle(fields))
+        write_run(self._run_folder(run.id) / "result.h5", run.params, fields, self.config.units)
 
     def load_model(self) -> dict[str, Any] | None:
         """The learner's last state. It is only a cache, so a damaged one counts as none."""

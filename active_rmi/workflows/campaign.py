@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,16 +10,23 @@ from typing import Any
 
 from active_rmi import plugins
 from active_rmi.config import DEFAULT_PRESET, ConfigSource, load_config, override
+from active_rmi.config.decks import check_room, with_deck_formats
 from active_rmi.data.fields import Prediction
-from active_rmi.data.run import Proposal, Run, State, point_key, spent
+from active_rmi.data.run import Run, State, spent
 from active_rmi.errors import ActiveRmiError, InputError
-from active_rmi.simulation import check_simulator, simulator_sources
-from active_rmi.store import Manifest, Store, claimed
+from active_rmi.executors.batch import BatchExecutor
+from active_rmi.simulation import check_initial_state, check_simulator, load_reader, simulator_sources
+from active_rmi.store import Attempt, Manifest, Store, claimed
 from active_rmi.workflows.changes import check_changes
+from active_rmi.workflows.checking import check_learner
 from active_rmi.workflows.dispatcher import describe_failure
+from active_rmi.workflows.exporting import export
+from active_rmi.workflows.importing import Imported, Importer
+from active_rmi.workflows.ledger import Ledger
 from active_rmi.workflows.loop import Ending, Loop, Progress
-from active_rmi.workflows.placement import open_placement
+from active_rmi.workflows.placement import open_executor, open_placement
 from active_rmi.workflows.planner import Planner, Request
+from active_rmi.workflows.reread import reread
 from active_rmi.workflows.status import Status, read_status
 
 MAX_BUDGET = 100_000
@@ -89,12 +97,14 @@ class Campaign:
             raise InputError(
                 f"The tolerance must be a positive share of the range, such as 0.005, not {tolerance}."
             )
-        self.config = override(self.config, execution={"workers": workers, "executor": executor})
+        execution = {"workers": workers, "executor": executor}
+        self.config = with_deck_formats(override(self.config, execution=execution))
         plugins.check(self.config.execution.executor, "executors")
         check_simulator(self.config)
         manifest = self._checked_manifest(budget)
-        with open_placement(self.config.execution) as (simulations, host), claimed(self.folder):
-            self._save(manifest)
+        check_room(self.config, budget + sum(run.free for run in self.store.runs()))
+        self._check_no_job_is_abandoned()
+        with open_placement(self.config.execution) as (simulations, host), self._writing(manifest):
             loop = Loop(
                 self.store, simulations, host.host(Planner, self.folder), sync=sync, tolerance=tolerance
             )
@@ -112,9 +122,10 @@ class Campaign:
         if not 1 <= count <= MAX_BUDGET:
             raise InputError(f"Ask for 1 to {MAX_BUDGET:,} points, not {count}.")
         manifest = self._checked_manifest()
-        with claimed(self.folder):
-            manifest.budget = max(manifest.budget, spent(self.store.runs()) + count)
-            self._save(manifest)
+        check_initial_state(self.config)
+        check_room(self.config, len(self.store.runs()) + count)
+        manifest.budget = max(manifest.budget, spent(self.store.runs()) + count)
+        with self._writing(manifest):
             plan = self._planner(Request(count, manifest.budget))
             return [self.store.add(replace(proposal, external=True)) for proposal in plan.proposals]
 
@@ -133,15 +144,50 @@ class Campaign:
             fields = fields.resampled(layout)
         if not self.store.exists():
             self._save(self._checked_manifest())
-        run = next((run for run in self.store.runs() if point_key(run.params) == point_key(params)), None)
+        ledger = Ledger(self.store, self.config.space)
+        run = ledger.find(params)
         if run and run.state is State.COMPLETED:
             raise InputError(f"Run {run.id} already has a result for {params}.")
-        run = run or self.store.add(Proposal(params, "told", free=True, external=True))
-        if fields:
-            self.store.publish(run, fields)
-        else:
-            self.store.new_attempt(run.id).fail(failure)
-        return self.store.run(run.id)
+        return ledger.record(params, fields or failure, "told")
+
+    def import_runs(
+        self, source: Path | str, report: Callable[[int, int], None] = lambda done, total: None
+    ) -> Imported:
+        """Add the runs of a folder in Professor's layout, or of a CSV of points and run folders."""
+        manifest = self._checked_manifest()
+        check_initial_state(self.config)
+        importer = Importer(Path(source).expanduser(), self.config, self.store)
+        typical = None if self.store.layout else importer.typical_run()
+        with self._writing(manifest):
+            if typical:
+                self.store.settle(typical)
+            return importer.add(report)
+
+    def export(self, folder: Path | str) -> list[Path]:
+        """Write the completed runs in Professor's layout."""
+        return export(self.store, Path(folder).expanduser())
+
+    def fit(self) -> None:
+        """Fit and assess the model on the runs so far, so that `status` and `predict` need not."""
+        self._planner(Request(0, self.store.manifest.budget))
+
+    def reread(self) -> list[Run]:
+        """Read every finished run again. Other commands do so unasked when the reader's own file changes."""
+        load_reader(self.config)
+        with self._writing(
+            self._checked_manifest(Store(self.folder).manifest.budget), everything=True
+        ) as runs:
+            return runs
+
+    def cancel(self) -> int:
+        """End the batch jobs that a stopped driver left, and count them. Their runs stay pending."""
+        with claimed(self.folder):
+            if attempts := self._queued():
+                with open_executor(self.store.config.execution) as executor:
+                    if not isinstance(executor, BatchExecutor):
+                        raise InputError("This campaign has moved to an executor that has no queue.")
+                    executor.cancel(attempts)
+        return len(attempts)
 
     def predict(self, params: Mapping[str, object], times: Sequence[float] | None = None) -> Prediction:
         """The fields at a point, at the campaign's times or at any between its first and last."""
@@ -166,10 +212,7 @@ class Campaign:
         return Planner(self.folder)
 
     def _checked_manifest(self, budget: int | None = None) -> Manifest:
-        plugins.check(self.config.learner.strategy, "strategies")
-        plugins.check(self.config.learner.surrogate, "surrogates")
-        for indicator in self.config.physics.indicators:
-            plugins.check(indicator, "indicators")
+        check_learner(self.config)
         manifest = Manifest(config=self.config, sources=simulator_sources(self.config), budget=budget or 0)
         stored = Store(self.folder)
         if not stored.exists():
@@ -179,6 +222,27 @@ class Campaign:
         proven = any(run.state is State.COMPLETED for run in stored.runs())
         check_changes(stored.manifest, manifest, accepted=self._accept_changes, proven=proven)
         return manifest
+
+    def _queued(self) -> list[Attempt]:
+        pending = [run for run in self.store.runs() if run.state is State.PENDING]
+        return [a for run in pending for a in self.store.attempts(run.id) if a.job_file.exists()]
+
+    def _check_no_job_is_abandoned(self) -> None:
+        was = Store(self.folder).config.execution.executor if self._queued() else None
+        if was not in (None, self.config.execution.executor) and not self._accept_changes:
+            raise InputError(
+                f"This campaign has jobs in the queue. Adopt them with --executor {was}, end them with "
+                "`cancel`, or give them up with --accept-changes."
+            )
+
+    @contextmanager
+    def _writing(self, manifest: Manifest, *, everything: bool = False) -> Iterator[list[Run]]:
+        """Hold the campaign under these settings. Yields the runs that were read again to suit them."""
+        with claimed(self.folder):
+            self._save(manifest)
+            if runs := reread(self.store, everything=everything):
+                self.__dict__.pop("_planner", None)
+            yield runs
 
     def _save(self, manifest: Manifest) -> None:
         if self.store.exists() and self.store.config != manifest.config:

@@ -20,7 +20,7 @@ FIXED = (
 )
 # The stored runs stay readable, but the user must mean it.
 GUARDED = ("parameters.", "simulator.", "learner.strategy", "learner.seed")
-FREE = ("simulator.timeout", "simulator.initial_state")
+FREE = ("simulator.timeout", "simulator.initial_state", "simulator.reader", "simulator.folder")
 MAX_DIFF_LINES = 30
 
 
@@ -37,10 +37,12 @@ def check_changes(old: Manifest, new: Manifest, *, accepted: bool, proven: bool)
         fixed.append(f"  parameters: {old.config.space.names} -> {new.config.space.names}")
     if fixed:
         raise InputError(_refusal(fixed, "Start a new campaign with another --dir."))
+    had = old.config.simulator
+    free = FREE if had and had.can_run else ("simulator.",)  # imported runs may gain one
     guarded = [
         line
         for key, line in changed.items()
-        if key.startswith(GUARDED) and key not in FREE and not key.endswith(".units")
+        if key.startswith(GUARDED) and not key.startswith(free) and not key.endswith(".units")
     ]
     for name, text in new.sources.items():
         was = old.sources.get(name, text)

@@ -7,7 +7,7 @@ from typing import Any
 
 from active_rmi.data.run import Run, State
 from active_rmi.errors import ActiveRmiError
-from active_rmi.executors import Executor
+from active_rmi.executors import Executor, NeverStarted, Queueing
 from active_rmi.store import Attempt, Store
 from active_rmi.workflows.pace import Pace
 
@@ -58,8 +58,16 @@ class Dispatcher:
         for future in [future for future in self.running if future.done()]:
             self._settle(*self.running.pop(future), future.exception())
         self._fill()
+        if self.running and self.halting and isinstance(self._executor, Queueing):
+            self._recall(self._executor)
         if not self.running and self.halting:
             raise self._halt or self._all_failed()
+
+    def _recall(self, executor: Queueing) -> None:
+        """Jobs that still wait in a queue would fail like the rest, unless a running one yet succeeds."""
+        if self._failing() and not any(attempt.started for attempt, _ in self.running.values()):
+            self._halt = self._halt or self._all_failed()
+            executor.recall()
 
     def _fill(self) -> None:
         while self._waiting and len(self.running) < self._slots and not self._halt:
@@ -67,8 +75,13 @@ class Dispatcher:
             run = self._store.run(self._waiting.popleft().id)
             self.runs[run.id] = run
             if run.state is State.PENDING:
-                attempt = self._store.new_attempt(run.id)
+                attempt = self._unread_attempt(run) or self._store.new_attempt(run.id)
                 self.running[self._executor.submit(attempt)] = attempt, time.monotonic()
+
+    def _unread_attempt(self, run: Run) -> Attempt | None:
+        """Where only the reading was cut short, the simulation is not repeated."""
+        last = self._store.attempts(run.id)[-1:]
+        return next((a for a in last if (raw := a.raw_output) and raw.is_intact()), None)
 
     def _settle(self, attempt: Attempt, started: float, error: BaseException | None) -> None:
         run = self.runs[attempt.run_id] = self._store.run(attempt.run_id)
@@ -77,6 +90,10 @@ class Dispatcher:
             self._failures.clear()
         elif run.state is State.FAILED:
             self._failures.append(attempt)
+        elif isinstance(error, NeverStarted):
+            self._halt = self._halt or error
+            if self._store.withdraw(attempt) is None:
+                del self.runs[run.id]
         elif isinstance(error, ActiveRmiError):
             self._halt = error
         elif self._losses[run.id] < RETRIES:
@@ -103,7 +120,8 @@ class Dispatcher:
 
 
 def describe_failure(attempt: Attempt) -> str:
-    return f"Run {attempt.run_id} failed: {attempt.failure}{_evidence(attempt)}"
+    reason = attempt.failure or "it ended with neither a result nor a reason"
+    return f"Run {attempt.run_id} failed: {reason}{_evidence(attempt)}"
 
 
 def _evidence(attempt: Attempt) -> str:

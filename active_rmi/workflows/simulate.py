@@ -2,36 +2,45 @@
 
 import shutil
 import tempfile
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
 
-from active_rmi.config import DEFAULT_PRESET, ConfigSource, load_config
+from active_rmi.config import DEFAULT_PRESET, Config, ConfigSource, load_config
 from active_rmi.config.schema import available_cores
 from active_rmi.data.fields import Fields
 from active_rmi.data.run import Proposal
 from active_rmi.data.runfile import read_fields
+from active_rmi.data.space import Params
 from active_rmi.errors import ActiveRmiError
 from active_rmi.executors.slot import Slot
 from active_rmi.simulation import check_simulator
-from active_rmi.store import Manifest, Store
+from active_rmi.store import Attempt, Manifest, Store
 from active_rmi.workflows.dispatcher import describe_failure
 
 
 def simulate(
     params: Mapping[str, object], config: ConfigSource = DEFAULT_PRESET, *, cores: int | None = None
 ) -> Fields:
-    """Run the config's simulator once, just as the loop would, by default on every core."""
+    """Run the config's simulator once on this machine, just as the loop would, by default on every core."""
     settings = load_config(config)
-    point = settings.space.parse(params)
+    point = settings.space.rounded(settings.space.parse(params))
     check_simulator(settings)
-    store = Store(tempfile.mkdtemp(prefix="active-rmi-"))
-    store.save_manifest(Manifest(config=settings))
+    with closing(Slot(cores or available_cores())) as slot, trial(settings, point, slot.run) as (_, file):
+        return read_fields(file)
+
+
+@contextmanager
+def trial(
+    config: Config, point: Params, run: Callable[[Attempt], object], place: Path | None = None
+) -> Iterator[tuple[Attempt, Path]]:
+    """A completed attempt and its result, in a temporary folder. After trouble it stays, as evidence."""
+    store = Store(tempfile.mkdtemp(prefix="active-rmi-", dir=place))
+    store.save_manifest(Manifest(config=config))
     attempt = store.new_attempt(store.add(Proposal(point, "user")).id)
-    with closing(Slot(cores or available_cores())) as slot:
-        slot.run(attempt)
+    run(attempt)
     file = store.run(attempt.run_id).file
     if file is None:
-        raise ActiveRmiError(describe_failure(attempt))  # the folder stays, as evidence
-    fields = read_fields(file)
+        raise ActiveRmiError(describe_failure(attempt))
+    yield attempt, file
     shutil.rmtree(store.folder)
-    return fields

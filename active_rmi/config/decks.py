@@ -1,0 +1,84 @@
+"""The decks that a config names, and the rounding that their formats impose on its parameters."""
+
+import math
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from active_rmi.config.schema import Config, SimulatorSettings
+from active_rmi.data.deck import Deck, Placeholder
+from active_rmi.data.space import Parameter
+from active_rmi.data.table import read_bytes
+from active_rmi.errors import InputError
+
+BUILT_IN_NAMES = ("workdir", "cores", "gpus", "python")
+
+
+def place_of(path: str) -> str:
+    """Where a template or file goes in a run's folder: as beside the config, or else at the top."""
+    plain = Path(os.path.normpath(path))
+    return plain.name if plain.is_absolute() or plain.parts[:1] in (("..",), ("~",)) else str(plain)
+
+
+def templates(settings: SimulatorSettings) -> list[Deck]:
+    # Bytes that are not UTF-8, and Windows line ends, reach the code as they were.
+    return [
+        Deck(place_of(path), read_bytes(settings.source(path)).decode(errors="surrogateescape"))
+        for path in settings.templates
+    ]
+
+
+def placeholders(config: Config) -> list[Placeholder]:
+    """Every placeholder in the templates, the command and its environment. An unknown one is refused."""
+    settings = config.simulator
+    if settings is None or settings.command is None:
+        return []
+    known = dict.fromkeys([*config.parameters, *settings.options, *BUILT_IN_NAMES])
+    decks = [
+        *templates(settings),
+        *(Deck("simulator.command", word) for word in settings.command),
+        *(Deck("simulator.environment", text) for text in settings.environment.values()),
+    ]
+    return [placeholder for deck in decks for placeholder in deck.placeholders(known)]
+
+
+def with_deck_formats(config: Config) -> Config:
+    """The config with each parameter rounded as its deck rounds it, so that what is learned is what ran."""
+    uses = defaultdict(list)
+    for placeholder in placeholders(config):
+        if placeholder.format:
+            uses[placeholder.name].append(placeholder)
+    parameters = {name: _formatted(name, p, uses[name]) for name, p in config.parameters.items()}
+    return config if parameters == config.parameters else config.model_copy(update={"parameters": parameters})
+
+
+def check_room(config: Config, runs: int) -> None:
+    """Refuse a campaign that would use up the few points which coarse formats leave."""
+    if not any(parameter.format for parameter in config.parameters.values()):
+        return
+    points = math.prod(parameter.levels for parameter in config.parameters.values())
+    ahead = max(config.initial_runs, config.learner.round_size or 0, config.execution.slots)
+    if runs + ahead > points:
+        raise InputError(
+            f"The parameters' formats leave {points:g} distinct points, too few for {runs} runs. "
+            "Write them with more digits."
+        )
+
+
+def _formatted(name: str, parameter: Parameter, uses: list[Placeholder]) -> Parameter:
+    """The parameter under the one format whose values all the others write exactly."""
+    for candidate in [parameter.format, *(use.format for use in uses if not parameter.integer)]:
+        try:
+            rounding = Parameter.model_validate(parameter.model_dump() | {"format": candidate})
+            values = [rounding.from_unit(step / 97) for step in range(98)]
+            if all(float(format(value, use.format)) == value for value in values for use in uses):
+                return rounding
+        except (ValidationError, ValueError):
+            continue
+    listed = " and ".join(f"{use.format} ({use.where})" for use in uses)
+    raise InputError(
+        f"{name} cannot be written faithfully between {parameter.low:g} and {parameter.high:g} as {listed}. "
+        "Use one format with enough digits, or none. The format d needs integer = true."
+    )

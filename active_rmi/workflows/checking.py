@@ -1,0 +1,155 @@
+"""Finds what is wrong with a config and its plug-ins before any budget is spent."""
+
+import math
+import shlex
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from active_rmi import plugins
+from active_rmi.config import Config, ConfigSource, load_config, override
+from active_rmi.data.fields import Fields
+from active_rmi.data.runfile import read_fields
+from active_rmi.data.space import Params
+from active_rmi.errors import InputError
+from active_rmi.executable import Executable
+from active_rmi.executors.batch import BatchExecutor
+from active_rmi.executors.slot import Slot
+from active_rmi.simulation import (
+    check_initial_state,
+    check_simulator,
+    has_reader,
+    load_initial_state,
+    load_reader,
+)
+from active_rmi.store import Attempt
+from active_rmi.workflows.placement import open_executor
+from active_rmi.workflows.simulate import trial
+
+INITIAL_MISMATCH = 0.05  # of the field's range, on average: more than a difference in smoothing
+
+
+@dataclass(frozen=True)
+class Trial:
+    fields: Fields
+    seconds: float  # with no time in a queue
+    result_bytes: int
+    raw_bytes: int  # of what the simulator left in its folder
+
+    def campaign_seconds(self, budget: int, slots: int) -> float:
+        return math.ceil(budget / slots) * self.seconds
+
+    def campaign_bytes(self, budget: int) -> int:
+        return budget * (self.result_bytes + self.raw_bytes)
+
+
+@dataclass
+class Checked:
+    config: Config
+    point: Params  # the centre of the space
+    shown: dict[str, str] = field(default_factory=dict)  # the decks, command and job script there, by name
+    warnings: list[str] = field(default_factory=list)
+    trial: Trial | None = None
+
+
+def check(config: ConfigSource, *, run: bool = False, executor: str | None = None) -> Checked:
+    """Raise InputError for a mistake in the set-up. With `run`, try one simulation, which must succeed."""
+    settings = override(load_config(config), execution={"executor": executor})
+    checked = Checked(settings, settings.space.centre)
+    check_learner(settings)
+    plugins.check(settings.execution.executor, "executors")
+    if not (run or (settings.simulator and settings.simulator.can_run)):
+        check_initial_state(settings)
+        if has_reader(settings):
+            load_reader(settings)
+        checked.warnings.append("There is no simulator, so this config serves `import` and `suggest` alone.")
+        return checked
+    check_simulator(settings)
+    first = Attempt(Path("results", settings.name, "runs/0000/attempt-1").resolve())
+    _show_inputs(checked, first)
+    with ExitStack() as stack:
+        # Ray and the local executor run a simulation alike, so only others are worth starting.
+        local = settings.execution.executor in ("ray", "local")
+        remote = None if local else stack.enter_context(open_executor(settings.execution))
+        if isinstance(remote, BatchExecutor):
+            _show_job(checked, remote, first)
+        if run and remote:  # in the current folder, since other machines do not see this one's /tmp
+            tried = trial(settings, checked.point, lambda a: remote.submit(a).result(), Path.cwd())
+        elif run:
+            tried = trial(
+                settings, checked.point, stack.enter_context(closing(Slot(settings.execution.cores))).run
+            )
+        if run:
+            checked.trial = _measured(*stack.enter_context(tried))
+            _review(checked, checked.trial.fields)
+    return checked
+
+
+def check_learner(config: Config) -> None:
+    plugins.check(config.learner.strategy, "strategies")
+    plugins.check(config.learner.surrogate, "surrogates")
+    for indicator in config.physics.indicators:
+        plugins.check(indicator, "indicators")
+
+
+def _show_inputs(checked: Checked, attempt: Attempt) -> None:
+    config = checked.config
+    checked.warnings += [
+        f"{name} is rounded to the format {parameter.format}, and the rounded values are what is learned."
+        for name, parameter in config.parameters.items()
+        if parameter.format
+    ]
+    if not (config.simulator and config.simulator.command):
+        return
+    executable = Executable(config)
+    checked.shown |= executable.inputs(checked.point, attempt.workdir)
+    checked.shown["the command"] = shlex.join(executable.command(checked.point, attempt.workdir))
+    checked.warnings += [
+        f"The command names {word}, which a run's folder will not have. If it is input, list it in "
+        "simulator.files or simulator.templates."
+        for word in executable.left_behind()
+    ]
+    if config.simulator.timeout is None:
+        checked.warnings.append("With no simulator.timeout, a run that hangs keeps its slot.")
+    if config.output.t is None:
+        checked.warnings.append("With no output.t, the first run's last time counts as the proper end.")
+
+
+def _show_job(checked: Checked, executor: BatchExecutor, attempt: Attempt) -> None:
+    assert checked.config.simulator is not None
+    script = executor.script(attempt, checked.config.simulator.timeout)
+    checked.shown |= {
+        "job.sh": script,
+        "the submission": shlex.join(executor.scheduler.submission("NAME", attempt)),
+    }
+    if doubt := executor.try_out(script):
+        checked.warnings.append(f"The queue takes no job just now: {doubt}")
+
+
+def _measured(attempt: Attempt, result: Path) -> Trial:
+    assert attempt.started is not None
+    raw = sum(file.lstat().st_size for file in attempt.folder.rglob("*") if not file.is_dir())
+    return Trial(read_fields(result), result.stat().st_mtime - attempt.started, result.stat().st_size, raw)
+
+
+def _review(checked: Checked, fields: Fields) -> None:
+    names = fields.layout.names
+    if absent := [name for name in checked.config.physics.roles.values() if name not in names]:
+        raise InputError(f"physics.roles names {absent[0]}, but the fields are {', '.join(names)}.")
+    checked.warnings += [
+        f"{name} is the same everywhere, at all times." for name in names if not np.ptp(fields[name])
+    ]
+    initial_state = load_initial_state(checked.config)
+    for name, values in (initial_state(checked.point) if initial_state else {}).items():
+        frame = fields[name if name in names else names[0]][0]
+        if name not in fields.layout.axes and np.shape(values) != frame.shape:
+            raise InputError(
+                f"simulator.initial_state gives {name} the shape {np.shape(values)}, "
+                f"but the campaign's grid is {frame.shape}."
+            )
+        if name in names and np.abs(values - frame).mean() > INITIAL_MISMATCH * np.ptp(fields[name]):
+            checked.warnings.append(
+                f"The initial state's {name} is unlike the first frame. Check units and axes."
+            )

@@ -1,0 +1,133 @@
+"""Against a real Slurm, whose daemons live in a network namespace that has nothing but loopback."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from adapters.kit import Commands, Project
+from helpers import start, wait_until
+
+from active_rmi import ActiveRmiError, InputError, check
+from active_rmi.store import Manifest
+
+pytestmark = pytest.mark.slow
+
+PROGRAMS = ("slurmctld", "slurmd", "munged", "sbatch", "squeue", "scancel", "sinfo", "srun", "ip", "nsenter")
+CONF = """ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+AuthInfo=socket={home}/munge.socket
+SlurmUser=root
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+MailProg=/bin/true
+SlurmdParameters=config_overrides
+CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
+StateSaveLocation={home}
+SlurmdSpoolDir={home}/spool
+SlurmctldPidFile={home}/slurmctld.pid
+SlurmdPidFile={home}/slurmd.pid
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=4
+PartitionName=main Nodes=localhost Default=YES State=UP
+"""
+DAEMONS = """ip link set lo up; ip addr add 127.0.0.2/8 dev lo; hostname localhost
+head -c 128 /dev/urandom > key; chmod 600 key
+munged -F -f --key-file=$PWD/key --socket=$PWD/munge.socket --pid-file=$PWD/munge.pid --seed-file=$PWD/seed &
+until [ -S munge.socket ]; do sleep 0.1; done
+slurmctld -D & slurmd -D &
+touch ready; read closed || true; kill $(jobs -p); wait
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Each of Slurm's commands, as it is called from outside the namespace."""
+    if missing := [program for program in PROGRAMS if not shutil.which(program)]:
+        pytest.skip(f"needs {', '.join(missing)}")
+    if os.geteuid() or subprocess.call(["unshare", "-n", "-u", "true"]):
+        pytest.skip("needs root, and the right to make a network namespace")
+    with tempfile.TemporaryDirectory(dir="/tmp") as home, Path(home, "log").open("w") as log:
+        Path(home, "slurm.conf").write_text(CONF.format(home=home))
+        conf = f"SLURM_CONF={home}/slurm.conf"
+        command = ["env", conf, "unshare", "-n", "-u", "bash", "-ec", DAEMONS]
+        with subprocess.Popen(command, cwd=home, stdin=subprocess.PIPE, stdout=log, stderr=log) as daemons:
+            wait_until(Path(home, "ready").exists)
+            inside = f"{conf} nsenter -t {daemons.pid} -n -u"
+            wait_until(lambda: subprocess.getoutput(f"{inside} sinfo -h -o %t") == "idle")
+            yield {name: f'{inside} {shutil.which(name)} "$@"' for name in ("sbatch", "squeue", "scancel")}
+
+
+@pytest.fixture
+def slurm(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield Commands(tmp_path, monkeypatch, cluster)
+    subprocess.run(["scancel", "--user=root"], check=True)
+    wait_until(lambda: not live())
+
+
+def live(state="PENDING,RUNNING"):
+    return subprocess.check_output(["squeue", "-h", "-t", state, "-o", "%i"], text=True).split()
+
+
+def test_a_campaign_runs_as_capped_jobs_with_the_users_options(tmp_path, slurm, monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "999999")
+    folder = tmp_path / "it's 100%j $(odd)"
+    folder.mkdir()
+    counted = "echo $GREETING $SLURM_CPUS_PER_TASK $SLURM_JOB_PARTITION; ls ../../../*/*/job.json | wc -l"
+    project = Project(folder, after=counted, command=["srun", "./solver"], timeout="5m")
+    project.on_slurm(
+        poll=0.5, cores=2, submit_options=["-p main", "--comment=a b"], setup=["export GREETING=hi"]
+    )
+    status = project.campaign.run(6).status
+    assert (status.completed, len(slurm.calls("sbatch"))) == (6, 6) and status.assessment
+    for run in status.runs:
+        attempt = project.campaign.store.attempts(run.id)[0]
+        said, in_flight = attempt.stdout.read_text().splitlines()
+        assert said == "hi 2 main" and 1 <= int(in_flight) <= 2
+
+
+def test_live_jobs_are_adopted_and_a_cancelled_one_is_run_again(tmp_path, slurm):
+    project = Project(tmp_path, before=f"until [ -f {tmp_path}/go ]; do sleep 0.1; done").on_slurm(poll=0.5)
+    project.campaign.store.save_manifest(Manifest(config=project.config))
+    driver = start("loop", "--budget", 3, "--dir", tmp_path / "c")
+    wait_until(lambda: len(project.simulated) == 2)
+    driver.kill()
+    driver.wait()
+    subprocess.run(["scancel", live()[0]], check=True)
+    slurm.hook("sbatch.after", f"touch {tmp_path}/go")
+    status = project.campaign.run(3).status
+    assert (status.spent, status.completed, len(slurm.calls("sbatch"))) == (3, 3, 4)
+    assert sorted(run.attempts for run in status.runs) == [1, 1, 2]
+
+
+def test_time_in_the_queue_does_not_count_towards_the_timeout(tmp_path, slurm):
+    project = Project(tmp_path, timeout=2).on_slurm(poll=0.5, submit_options=["--begin=now+4"])
+    assert project.campaign.run(1).status.completed == 1
+
+
+def test_a_refusal_is_in_slurms_words(tmp_path, slurm):
+    project = Project(tmp_path).on_slurm(submit_options=["--partition=nowhere"])
+    with pytest.raises(InputError, match=r"(?i)invalid partition"):
+        check(project.table)
+    with pytest.raises(ActiveRmiError, match=r"(?i)invalid partition"):
+        project.campaign.run(3)
+    assert project.campaign.status().spent == 0
+
+
+def test_when_every_run_fails_the_queue_is_emptied_and_the_budget_kept(tmp_path, slurm):
+    project = Project(tmp_path, before="exit 1").on_slurm(poll=0.5, workers=20, cores=4)
+    with pytest.raises(ActiveRmiError, match="Halted"):
+        project.campaign.run(20)
+    assert project.campaign.status().spent == len(project.simulated) <= 8 and not live("PENDING")
+
+
+def test_the_starter_files_pass_a_trial_as_a_job(tmp_path, slurm, cli):
+    cli("init", "slurm")
+    done = cli("check", "--config", "slurm.toml", "--run")
+    assert done.code == 0 and "#SBATCH --time=12" in done.out and "100 such runs, 8 at a time" in done.out
