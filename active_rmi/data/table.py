@@ -12,6 +12,7 @@ from active_rmi.errors import InputError
 
 MAX_BYTES = 20_000_000
 SEPARATORS = ",;\t| "
+SPREADSHEET_ERROR = re.compile(r"#(\w[\w/]*[!?]|N/?[AVD])")
 THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -60,7 +61,7 @@ def read_points(source: Path, space: Space) -> list[Row]:
         records = [(start + 1 + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise InputError(f"{source}, line {start + 1 + reader.line_num}: {error}.") from error
-    records = [(line, cells) for line, cells in records if any(cells) and not cells[0].startswith("#")]
+    records = [(line, cells) for line, cells in records if any(cells) and not _is_remark(cells)]
     records = [(line, cells) for line, cells in records if cells != headings]
     numbers = [cell for _, cells in records for name, cell in zip(columns, cells, strict=False) if name]
     decimal_commas = any("," in cell and not THOUSANDS_OR_DECIMAL.fullmatch(cell) for cell in numbers)
@@ -95,6 +96,10 @@ def _find_header(source: Path, lines: list[str], space: Space) -> tuple[int, str
             ):
                 return index, ";" if len(headings) == 1 else separator, headings
     raise InputError(f"{source} has no line of headings that names {', '.join(space.names)}.")
+
+
+def _is_remark(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not SPREADSHEET_ERROR.fullmatch(cells[0])
 
 
 def _number(cell: str, decimal_commas: bool) -> str:

@@ -113,8 +113,8 @@ def test_a_table_of_run_folders_is_read_and_read_again_by_the_reader(cli, tmp_pa
     rows = [f"{run.params['k']!r};{run.params['a']!r}".replace(".", ",") for run in asked]
     (tmp_path / "old/1").mkdir(parents=True)
     (tmp_path / "old/1/out.txt").write_text("1 2 6")
-    table = f"\ufeffMy runs\r\nK;A;Folder;Failure\r\n{rows[0]};old\\1\r\n\r\n{rows[1]};old\\2\r\n{rows[2]};;tangled\r\n"
-    (tmp_path / "runs.csv").write_text(table)
+    table = f"\ufeffMy runs\nK;A;Folder;Failure\n{rows[0]};old\\1\n\n{rows[1]};old\\2\n{rows[2]};;tangled\n"
+    (tmp_path / "runs.csv").write_text(table, newline="\r\n")
     done = cli("import", "runs.csv", "--dir", "c")
     assert "Rejected line 5 (old/2): there is no old/2" in done.out
     runs = status(cli)["runs"]

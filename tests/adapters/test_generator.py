@@ -42,7 +42,8 @@ def test_what_it_cannot_serve_is_refused(tmp_path, wrong):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not find_spec("libensemble"), reason="needs libensemble")
-def test_libensemble_drives_it_with_the_script_in_the_docs(tmp_path):
+def test_libensemble_drives_it_with_the_script_in_the_docs(tmp_path, monkeypatch):
+    monkeypatch.setenv("LIBE_PLATFORM", "generic_rocm")  # or it would look up the machine's domain name
     (tmp_path / "drive.py").write_text(DOCS.read_text().split("```python\n")[-1].partition("```")[0])
     subprocess.run([sys.executable, "drive.py"], cwd=tmp_path, check=True, timeout=600)
     campaign = Campaign.open(tmp_path / "results/wave")

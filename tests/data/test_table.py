@@ -32,6 +32,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, text):
         ("a;k\n1,250;2\n", r"line 2: 1,250 could mean 1250 or 1\.250"),
         ("a,k\n1,5,2\n", "line 2: 3 values under 2 headings"),
         ("a,k\n1,2\n1,\n", "line 3: k must be a finite number"),
+        ("a,k\n1,2\n#DIV/0!,3\n", "line 3: a must be a finite number, not '#DIV/0!'"),
         ("a,k,A\n1,2,3\n", "the column a is given twice"),
         ("1,2\n", "no line of headings that names a, k"),
         ("a,k\n", "no rows"),
