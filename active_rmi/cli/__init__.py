@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from active_rmi.cli import exchange, loop, predict, setup, simulate, status, upkeep
+from active_rmi.cli import compare, evaluate, exchange, loop, predict, setup, simulate, status, upkeep
 from active_rmi.errors import ActiveRmiError, InputError
 
 app = typer.Typer(
@@ -15,11 +15,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (loop.loop, status.status, simulate.simulate, predict.predict):
-    app.command()(command)
-app.command("import")(exchange.import_)
-for other in (exchange.export, exchange.suggest, setup.init, setup.check, upkeep.reread, upkeep.cancel):
-    app.command()(other)
+for command in (
+    loop.loop,
+    status.status,
+    simulate.simulate,
+    predict.predict,
+    evaluate.evaluate,
+    compare.compare,
+    setup.init,
+    setup.check,
+    exchange.import_,
+    exchange.export,
+    exchange.suggest,
+    upkeep.reread,
+    upkeep.cancel,
+):
+    app.command(command.__name__.removesuffix("_"))(command)
 
 
 def main() -> None:

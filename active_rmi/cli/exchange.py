@@ -30,11 +30,11 @@ def import_(
     accept_changes: AcceptChanges = False,
 ) -> None:
     """Add runs that were simulated elsewhere. The source is not changed."""
-    from active_rmi.cli.progress import counter
+    from active_rmi.cli.counter import counter_display
     from active_rmi.workflows.campaign import Campaign
 
     campaign = Campaign(folder, config, accept_changes=accept_changes)
-    with counter("Importing") as report:
+    with counter_display() as report:
         imported = campaign.import_runs(source, report)
     for label, reason in imported.rejected.items():
         print(printable(f"Rejected {label}: {reason}"))

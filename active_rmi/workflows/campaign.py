@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from active_rmi import plugins
 from active_rmi.config import DEFAULT_PRESET, ConfigSource, load_config, override
@@ -20,7 +20,9 @@ from active_rmi.store import Attempt, Manifest, Store, claimed
 from active_rmi.workflows.changes import check_changes
 from active_rmi.workflows.checking import check_learner
 from active_rmi.workflows.dispatcher import describe_failure
+from active_rmi.workflows.evaluate import evaluate
 from active_rmi.workflows.exporting import export
+from active_rmi.workflows.held_out import HeldOut, Report
 from active_rmi.workflows.importing import Imported, Importer
 from active_rmi.workflows.ledger import Ledger
 from active_rmi.workflows.loop import Ending, Loop, Progress
@@ -28,6 +30,9 @@ from active_rmi.workflows.placement import open_executor, open_placement
 from active_rmi.workflows.planner import Planner, Request
 from active_rmi.workflows.reread import reread
 from active_rmi.workflows.status import Status, read_status
+
+if TYPE_CHECKING:
+    from active_rmi.learner.scoring import Evaluation
 
 MAX_BUDGET = 100_000
 
@@ -150,9 +155,7 @@ class Campaign:
             raise InputError(f"Run {run.id} already has a result for {params}.")
         return ledger.record(params, fields or failure, "told")
 
-    def import_runs(
-        self, source: Path | str, report: Callable[[int, int], None] = lambda done, total: None
-    ) -> Imported:
+    def import_runs(self, source: Path | str, report: Report = lambda task, done, total: None) -> Imported:
         """Add the runs of a folder in Professor's layout, or of a CSV of points and run folders."""
         manifest = self._checked_manifest()
         check_initial_state(self.config)
@@ -204,8 +207,19 @@ class Campaign:
                 f"No run in {self.folder} has completed yet, so there is nothing to predict from."
             )
         layout.time_stencil(times)
-        learner = self._planner.learner
-        return (learner.predict(point, times) for point in checked)
+        return self._planner.learner.model().predict(checked, times)
+
+    def evaluate(
+        self,
+        held_out: HeldOut,
+        *,
+        workers: int | None = None,
+        executor: str | None = None,
+        report: Report = lambda task, done, total: None,
+    ) -> "Evaluation":
+        """Score the model against a folder of runs, or against this many fresh random simulations."""
+        config = override(self.config, execution={"workers": workers, "executor": executor})
+        return evaluate(self.store, config, self._planner.learner, held_out, report)
 
     @cached_property
     def _planner(self) -> Planner:

@@ -1,6 +1,6 @@
 """Brings in runs from a folder in Professor's layout, or from a table of points and run folders."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -19,6 +19,7 @@ from active_rmi.errors import ActiveRmiError, InputError, OutputError
 from active_rmi.simulation import has_reader, load_reader, reader_version
 from active_rmi.simulators.readers import one_file
 from active_rmi.store import RawOutput, Store
+from active_rmi.workflows.held_out import Report
 from active_rmi.workflows.ledger import ANSWER_SHARE, Ledger, within_bounds
 
 PATH_HEADINGS = ("folder", "run folder", "run_folder", "directory", "dir", "workdir", "path", "file", "run")
@@ -77,10 +78,10 @@ class Importer:
         )
         return self._fields(shortest[2])
 
-    def add(self, report: Callable[[int, int], None]) -> Imported:
+    def add(self, report: Report) -> Imported:
         ledger = Ledger(self._store, self._config.space)
         for done, entry in enumerate(self._entries):
-            report(done, len(self._entries))
+            report("Runs", done, len(self._entries))
             run = ledger.find(entry.params)
             if run and (run.file or (entry.failure and run.state is State.FAILED)):
                 self._outcome.known.append(entry.label)
