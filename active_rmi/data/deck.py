@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from active_rmi.data.space import NUMBER_FORMAT
 from active_rmi.errors import InputError
 
+ESCAPE = "If the braces are the deck's own, put a space between them."
 LITERALS = ("true", "false", "nil")  # in Lua, {{ true }} is a table within a table
 
 
@@ -30,19 +31,19 @@ class Deck:
     def placeholders(self, known: Collection[str]) -> Iterator[Placeholder]:
         for match in self._pattern(known).finditer(self.text):
             name, rest = match["name"], match["rest"].strip()
-            if name not in known and (rest or name in LITERALS):
+            well_formed = not rest or re.fullmatch(f":{NUMBER_FORMAT}", rest)
+            if name not in known and (not well_formed or name in LITERALS):
                 continue
             line = self.text.count("\n", 0, match.start()) + 1
             where = f"{self.name}, line {line}" if "\n" in self.text else self.name
             if name not in known:
                 raise InputError(
-                    f"{where}: unknown placeholder {match[0]}. The names are {', '.join(known)}. "
-                    "If the braces are the deck's own, put a space between them."
+                    f"{where}: unknown placeholder {match[0]}. The names are {', '.join(known)}. {ESCAPE}"
                 )
-            if rest and not re.fullmatch(f":{NUMBER_FORMAT}", rest):
+            if not well_formed:
                 raise InputError(
                     f"{where}: {match[0]} is not a name with at most a number format, "
-                    f"such as {{{{ {name}:.4f }}}}. Do any arithmetic outside the braces."
+                    f"such as {{{{ {name}:.4f }}}}. Do any arithmetic outside the braces. {ESCAPE}"
                 )
             yield Placeholder(where, name, rest[1:])
 

@@ -18,9 +18,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+import numpy.ma  # noqa: F401
 import psutil
 
-import active_rmi.data.runfile  # noqa: F401  (imported once here, not in every child)
+import active_rmi.data.runfile  # noqa: F401  (like numpy.ma, imported once here, not in every child)
 from active_rmi import plugins
 from active_rmi.data.run import State
 from active_rmi.executable import describe_exit

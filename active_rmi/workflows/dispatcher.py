@@ -19,7 +19,7 @@ FAILURES_IN_A_ROW = 12
 class Dispatcher:
     def __init__(self, store: Store, executor: Executor, slots: int) -> None:
         self.runs = {run.id: run for run in store.runs()}
-        self.pace = Pace()
+        self.pace = Pace(slots)
         self.running: dict[Future[Any], tuple[Attempt, float]] = {}
         self._store, self._executor, self._slots = store, executor, slots
         self._waiting: deque[Run] = deque()

@@ -1,5 +1,6 @@
 """How long recent simulations and refits took."""
 
+import math
 from collections import deque
 from statistics import fmean
 
@@ -7,7 +8,8 @@ MARGIN = 1.5  # refits get slower as runs arrive, and runs are uneven
 
 
 class Pace:
-    def __init__(self) -> None:
+    def __init__(self, slots: int = 1) -> None:
+        self._slots = slots
         self.runs: deque[float] = deque(maxlen=16)
         self.refits: deque[float] = deque(maxlen=3)
 
@@ -16,7 +18,9 @@ class Pace:
         """How many simulations one slot may get through during a refit."""
         if not (self.runs and self.refits):
             return 1e-3
-        return MARGIN * max(self.refits) / fmean(self.runs)
+        expected = max(self.refits) / fmean(self.runs)
+        # Runs end in bunches: where n are expected over all slots, n + √n is not rare.
+        return max(MARGIN * expected, expected + math.sqrt(expected / self._slots))
 
     def seconds_left(self, runs_left: int, slots: int) -> float | None:
         if not self.runs:

@@ -39,7 +39,7 @@ def _stale(store: Store, everything: bool) -> list[Run]:
     for run in store.runs():
         for attempt in store.attempts(run.id)[-1:]:
             raw = attempt.raw_output
-            if raw is None or attempt.job_file.exists():
+            if raw is None or (run.state is State.PENDING and attempt.job_file.exists()):
                 continue
             # What a deck wrote before it was mended is not to be brought to life.
             if run.state is State.FAILED and raw.simulator not in (None, simulator):

@@ -12,6 +12,7 @@ from active_rmi import ActiveRmiError, InputError, check
 from active_rmi.data.run import Proposal
 from active_rmi.executors import batch
 from active_rmi.executors.slurm import slurm_executor
+from active_rmi.simulation import simulator_sources
 from active_rmi.store import Manifest
 
 POLICY = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
@@ -23,7 +24,7 @@ def refusing(words, calls=1000):
 
 def attempts(project, count):
     store = project.campaign.store
-    store.save_manifest(Manifest(config=project.config))
+    store.save_manifest(Manifest(config=project.config, sources=simulator_sources(project.config)))
     return [store.new_attempt(store.add(Proposal({"a": 1.5, "k": k}, "test")).id) for k in range(count)]
 
 
@@ -134,6 +135,17 @@ def test_a_driver_killed_just_after_sbatch_adopts_the_job(tmp_path, queue):
     assert (
         project.campaign.run(1).status.completed == len(queue.calls("sbatch")) == len(project.simulated) == 1
     )
+
+
+def test_a_job_that_failed_to_be_read_while_no_driver_ran_is_read_again(tmp_path, queue):
+    project = Project(tmp_path).on_slurm()
+    project.edit("reader.py", "out.txt", "ouf.txt")
+    [attempt] = attempts(project, 1)
+    with closing(slurm_executor(project.config.execution)) as executor:
+        executor.submit(attempt).result()
+    attempt.job_file.write_text('{"name": "unattended", "accepted": true}')
+    project.edit("reader.py", "ouf.txt", "out.txt")
+    assert project.campaign.run(1).status.completed == len(project.simulated) == 1
 
 
 def test_a_job_that_was_given_up_or_is_run_twice_simulates_nothing(tmp_path, queue):

@@ -116,7 +116,7 @@ def test_a_rounded_value_is_what_is_stored_and_learned(tmp_path):
         ({"deck": "a={{ a }}\n"}, "parameter k never reaches the simulator"),
         ({"deck": "a={{ a * 2 }} {{ k }}"}, "arithmetic outside the braces"),
         ({"deck": "{{ a:d }} {{ k }}"}, "needs integer = true"),
-        ({"command": ["./solver", "{{ c }}"]}, "simulator.command: unknown placeholder"),
+        ({"command": ["./solver", "{{ c:.3f }}"]}, "simulator.command: unknown placeholder"),
         ({"command": ["./solver --fast"]}, "not found. Give each word"),
         ({"command": ["reader.py"]}, r"not executable \(chmod"),
         ({"templates": ["gone.in"]}, "Cannot read .*gone.in"),

@@ -51,7 +51,7 @@ def test_plug_in_authors_get_the_same_checks_as_a_function(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not find_spec("pyro"), reason="needs pyro-hydro")
-def test_the_tutorial_runs_pyro_and_its_shock_obeys_the_jump_conditions(cli, tmp_path):
+def test_the_tutorial_runs_pyro_and_the_ripple_stirs_the_gas(cli, tmp_path):
     cli("init", "pyro")
     config = tmp_path / "pyro.toml"
     config.write_text(config.read_text().replace("columns = 64, rows = 16", "columns = 32, rows = 8"))

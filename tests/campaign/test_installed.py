@@ -31,4 +31,6 @@ def test_an_installed_copy_runs_beside_a_users_own_simulators_file(tmp_path, sou
     loop = [tmp_path / "env/bin/active-rmi", "loop", "--budget", "8"]
     done = subprocess.run(loop, cwd=home, stdout=subprocess.PIPE, text=True, check=True)
     assert "8 completed, 0 failed" in done.stdout
+    for arguments in (["init", "executable"], ["check", "--config", "executable.toml", "--run"]):
+        subprocess.run([loop[0], *arguments], cwd=home, check=True)
     assert list(site.glob("active_rmi/simulators/**/*.nbi")), "the installed solver was not the one that ran"
