@@ -1,4 +1,4 @@
-"""The learning curve of the pyro tutorial: `python -m benchmarks.tutorial`. Its runs are cached in .cache/."""
+"""The learning curve of the pyro tutorial: `python -m benchmarks.tutorial`. Runs are cached in .cache/."""
 
 import shutil
 from pathlib import Path
