@@ -21,7 +21,6 @@ SLOTS, RUNS, SECONDS = 8, 96, (2.0, 6.0)
 FRAMES, ROWS, COLUMNS = 21, 32, 32
 BOUNDS = {"a": [1.0, 2.0], "k": [1.0, 6.0], "c": [0.5, 1.5]}
 LOG = "OCCUPANCY_LOG"
-RESULT = Path(__file__).parents[1] / "results" / "benchmarks" / "occupancy.json"
 
 
 def simulate(params: dict[str, float], workdir: Path | None = None) -> dict[str, np.ndarray]:
@@ -91,6 +90,8 @@ def measure(drive: Any, setting: Any) -> dict[str, float]:
 def main() -> None:
     import torch  # noqa: F401  (or whichever came first would pay for the import)
 
+    from benchmarks.results import save  # here, since workers load this file on its own
+
     ours = {executor: measure(with_active_rmi, executor) for executor in ("ray", "local")}
     theirs = {f"{ahead} ahead": measure(with_libensemble, ahead) for ahead in (0, SLOTS, 2 * SLOTS)}
     best = max(result["busy"] for result in theirs.values())
@@ -104,7 +105,7 @@ def main() -> None:
             name: round(result["busy"] / best, 3) for name, result in ours.items()
         },
     }
-    RESULT.write_text(json.dumps(report, indent=2) + "\n")
+    save("occupancy", report)
     print(json.dumps(report, indent=2))
 
 

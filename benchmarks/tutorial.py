@@ -1,14 +1,12 @@
 """The learning curve of the pyro tutorial: `python -m benchmarks.tutorial`. Runs are cached in .cache/."""
 
 import shutil
-from pathlib import Path
 
 from active_rmi import compare
 from active_rmi.workflows.compare.outputs import FILES, table
 from active_rmi.workflows.scaffold import EXAMPLES
+from benchmarks.results import RESULTS
 from benchmarks.runs import CACHE
-
-RESULTS = Path(__file__).parents[1] / "results" / "benchmarks"
 
 
 def main() -> None:

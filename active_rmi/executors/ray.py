@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -25,6 +26,7 @@ from active_rmi.store import Attempt
 
 OBJECT_STORE_BYTES = 100_000_000  # fields travel by file, so only small records pass through it
 MAX_TEMP_PATH = 16  # socket paths hold 107 bytes, and Ray's own part of them is long
+OPENING_SECONDS = 1.0  # a worker that stays busy this long leaves the next slot to another worker
 AGENT = re.compile(r"ray::\w+Agent|dashboard/agent\.py|agent/main\.py")
 ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this is what keeps Linux on loopback
@@ -57,6 +59,11 @@ class RayExecutor:
 
     def submit(self, attempt: Attempt) -> Future[Any]:
         return self.call(_simulate, attempt, self._execution.cores)
+
+    def open_slots(self) -> None:
+        """Start the workers' supervisors now, while the learner loads, and not when the first runs wait."""
+        for _ in range(self._execution.slots):
+            self.call(_open_slot, self._execution.cores)
 
     def reattach(self, attempt: Attempt) -> None:
         """An embedded Ray's tasks end with their driver."""
@@ -107,8 +114,17 @@ def _slot(cores: int, devices: str | None) -> Slot:
     return Slot(cores)
 
 
+def _own_slot(cores: int) -> Slot:
+    return _slot(cores, os.environ.get("CUDA_VISIBLE_DEVICES"))
+
+
+def _open_slot(cores: int) -> None:
+    _own_slot(cores)
+    time.sleep(OPENING_SECONDS)
+
+
 def _simulate(attempt: Attempt, cores: int) -> None:
-    _slot(cores, os.environ.get("CUDA_VISIBLE_DEVICES")).run(attempt)
+    _own_slot(cores).run(attempt)
 
 
 def _start(cpus: int, gpus: int | None, cleanup: ExitStack) -> Any:

@@ -19,6 +19,8 @@ def open_placement(execution: Execution) -> Iterator[tuple[Executor, Host]]:
     with ExitStack() as stack:
         thread = stack.enter_context(closing(ThreadHost()))  # closed last, since a refit cannot be cut short
         executor = stack.enter_context(open_executor(execution))
+        if isinstance(executor, RayExecutor):
+            executor.open_slots()
         if isinstance(executor, RayExecutor) and execution.learner != "local":
             yield executor, executor
         elif execution.learner == "ray":
