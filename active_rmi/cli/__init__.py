@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from active_rmi.cli import compare, evaluate, loop, predict, simulate, status
+from active_rmi.cli import compare, evaluate, exchange, loop, predict, setup, simulate, status, upkeep
 from active_rmi.errors import ActiveRmiError, InputError
 
 app = typer.Typer(
@@ -22,8 +22,15 @@ for command in (
     predict.predict,
     evaluate.evaluate,
     compare.compare,
+    setup.init,
+    setup.check,
+    exchange.import_,
+    exchange.export,
+    exchange.suggest,
+    upkeep.reread,
+    upkeep.cancel,
 ):
-    app.command()(command)
+    app.command(command.__name__.removesuffix("_"))(command)
 
 
 def main() -> None:
