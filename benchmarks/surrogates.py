@@ -23,11 +23,11 @@ from benchmarks.results import RESULTS, save
 from benchmarks.runs import CACHE, runs
 
 HELD_OUT, CALIBRATED_AT = 128, 32
-# For each model, the number of seeds at each size. Large sizes are dear, and vary little between seeds.
+# For each model, the number of seeds at each size. The pool holds only two designs of 512.
 FULL = {
     "auto": {8: 3, 16: 3, 32: 3, 64: 3, 128: 1, 256: 1, 512: 1},
-    "pod-gp": {8: 1, 16: 1, 32: 1, 64: 1, 128: 1, 256: 3, 512: 3},
-    "ezyrb": {16: 1, 64: 1, 128: 1, 256: 3, 512: 3},
+    "pod-gp": {8: 1, 16: 1, 32: 1, 64: 1, 128: 1, 256: 3, 512: 2},
+    "ezyrb": {16: 1, 64: 1, 128: 1, 256: 3, 512: 2},
 }
 CHECK = {"auto": {8: 3, 16: 3, 32: 3, 64: 1}, "pod-gp": {32: 1, 256: 1, 512: 1}, "ezyrb": {256: 1, 512: 1}}
 PROBLEMS = {"impact": (1024, FULL), "impact-triangle": (512, CHECK), "impact-speed": (512, CHECK)}
@@ -45,7 +45,7 @@ def measured(problem: str, model: str, size: int, seed: int) -> dict:
 def _measure(problem: str, model: str, size: int, seed: int) -> dict:
     store, pool = runs(problem, "pool", PROBLEMS[problem][0])
     held_out = runs(problem, "held-out", HELD_OUT)[1]
-    training = pool[seed * min(size, 256) :][:size]
+    training = pool[seed * size :][:size]
     if model == "ezyrb":
         lengths = measured(problem, "pod-gp", size, seed)["lengths"]
         errors = ezyrb_errors(store.config.space, training, held_out, lengths)

@@ -58,6 +58,12 @@ def faulty(params, workdir, fault, above=0.0):
     return output
 
 
+def short_at_first(params, workdir):
+    """The first run stops early, as a code does that gives up."""
+    frames = 3 if workdir.parents[1].name == "0000" else len(T)
+    return {name: values if name in "xy" else values[:frames] for name, values in wave(params).items()}
+
+
 def environment(params, workdir):
     (workdir / "threads").write_text(os.environ["NUMBA_NUM_THREADS"])
     (workdir / "gpus").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", "all"))

@@ -36,6 +36,10 @@ class Layout:
     def at(self, frames: np.ndarray) -> Self:
         return replace(self, t=self.t[frames])
 
+    def outlasts(self, other: "Layout") -> bool:
+        """Whether it goes on for at least half a frame after the other's last."""
+        return len(self.t) > 1 and self.t[-1] - other.t[-1] > np.median(np.diff(self.t)) / 2
+
     def time_stencil(self, times: Sequence[float] | None) -> "Stencil":
         """How to get a user's times from the stored frames."""
         wanted = self.t if times is None else np.array(times, dtype=float).ravel()

@@ -45,16 +45,19 @@ def _write_frames(file: h5py.File, name: str, values: np.ndarray, layout: Layout
     )
 
 
-def read_params(source: Path) -> Params:
+def read_layout(source: Path) -> Layout:
     with h5py.File(source, "r", locking=False) as file:
-        return dict(zip(file.attrs["parameter_names"], file["parameters"][:].tolist(), strict=True))
+        return _layout(file)
+
+
+def _layout(file: h5py.File) -> Layout:
+    return Layout(tuple(file.attrs["field_names"]), **{name: file[name][:] for name in "txy" if name in file})
 
 
 def read_fields(source: Path, frames: np.ndarray | None = None) -> Fields:
     """A run's fields: all of them, or the frames at the given rising indices."""
     with h5py.File(source, "r", locking=False) as file:
-        axes = {name: file[name][:] for name in ("t", "x", "y") if name in file}
-        layout = Layout(tuple(file.attrs["field_names"]), **axes)
+        layout = _layout(file)
         if frames is None or len(frames) == len(layout.t):
             return Fields(layout, file["fields"][:].reshape(layout.shape))
         layout = layout.at(frames)

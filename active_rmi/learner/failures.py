@@ -3,9 +3,10 @@
 import numpy as np
 import torch
 
-from active_rmi.learner.gp import ParameterGP, tune
+from active_rmi.learner.gp import Hyperparameters, ParameterGP, tune
 
 LIKELY_FAILURE = 0.5
+SHORTEST_LENGTH, LEAST_NOISE = 0.3, 0.03
 
 
 class FailureModel:
@@ -19,7 +20,11 @@ class FailureModel:
             self._rate = labels.mean()
             self._centred = labels - self._rate
             gram = torch.outer(self._centred, self._centred)
-            self._gp = ParameterGP(points, gram, tune(points, gram, None, rng))
+            # Left to itself, it fits the step exactly, and forgets the region between two failures.
+            fitted = tune(points, gram, None, rng)
+            lengths = np.maximum(fitted.log_lengths, np.log(SHORTEST_LENGTH)).tolist()
+            hyper = Hyperparameters(fitted.family, lengths, max(fitted.log_noise, np.log(LEAST_NOISE)))
+            self._gp = ParameterGP(points, gram, hyper)
 
     def chance(self, points: np.ndarray) -> np.ndarray:
         """The chance that a simulation fails at each point."""

@@ -1,7 +1,6 @@
 """Holds a surrogate, indicators and a strategy, and answers "which points next?"."""
 
 import copy
-import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -13,6 +12,7 @@ from active_rmi.config import LearnerSettings, Physics
 from active_rmi.data.assessment import Assessment
 from active_rmi.data.fields import InitialState, Layout, Prediction
 from active_rmi.data.run import Proposal, point_key
+from active_rmi.data.sources import digest
 from active_rmi.data.space import Params, Space
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.learner.assess import assess
@@ -55,10 +55,11 @@ class Learner:
         self._layout: Layout | None = None
         self._samples: dict[str, Sample] = {}
         self._failed: list[Params] = []
+        self._void: list[Params] = []
         self._data: Dataset | None = None
         self._model: Model | None = None
-        self._state: dict[str, Any] = {}
-        self.restore({})
+        self._maker = self._describe_settings()
+        self._state: dict[str, Any] = {"maker": self._maker}
 
     @property
     def state(self) -> dict[str, Any]:
@@ -66,13 +67,24 @@ class Learner:
 
     def restore(self, state: dict[str, Any]) -> None:
         """Start from a saved state. One that other settings or another version made is passed over."""
-        maker = [STATE_VERSION, plugins.short_name(self.settings.surrogate), list(self._indicators)]
-        if state != self._state or not state:
-            self._state = copy.deepcopy(state) if state.get("maker") == maker else {"maker": maker}
+        if state != self._state:
+            self._state = (
+                copy.deepcopy(state) if state.get("maker") == self._maker else {"maker": self._maker}
+            )
             self._model = None
 
-    def tell(self, layout: Layout | None, completed: Sequence[Sample], failed: Sequence[Params] = ()) -> None:
-        """Give every run that has ended so far. Those that are already known are not read again."""
+    def tell(
+        self,
+        layout: Layout | None,
+        completed: Sequence[Sample],
+        failed: Sequence[Params] = (),
+        void: Sequence[Params] = (),
+    ) -> None:
+        """Give every run that has ended so far. Those that are already known are not read again.
+
+        A `void` run failed for a reason that says nothing of its point.
+        """
+        self._void = list(void)
         samples = {sample.key: sample for sample in completed}
         if not samples.keys() >= self._samples.keys():
             self._data = None
@@ -88,7 +100,7 @@ class Learner:
         unseen = [
             p for key, p in {point_key(p): p for p in [*self._failed, *pending]}.items() if key not in ended
         ]
-        taken = self.space.to_unit([*ended.values(), *unseen])
+        taken = self.space.to_unit([*ended.values(), *unseen, *self._void])
         menu = Menu(
             vacancies=Vacancies(self.space, taken, pool),
             model_source=self.model,
@@ -132,6 +144,19 @@ class Learner:
             self._model = self._fit(self._dataset())
         return self._model
 
+    def _describe_settings(self) -> str:
+        """All that a fitted state depends on, besides the runs."""
+        state = self._initial_state(self.space.centre) if self._initial_state else {}
+        parts = [
+            STATE_VERSION,
+            plugins.short_name(self.settings.surrogate),
+            list(self._indicators),
+            self._physics.model_dump(exclude={"indicators"}),
+            [(p.low, p.high, p.scale) for p in self.space.parameters.values()],
+            {name: f"{np.abs(values).mean():.4g}" for name, values in state.items()},
+        ]
+        return digest(parts)
+
     def _dataset(self) -> Dataset:
         assert self._layout is not None
         if self._data is None:
@@ -143,7 +168,7 @@ class Learner:
         return data
 
     def _fit(self, data: Dataset) -> Model:
-        runs = hashlib.sha256(repr(sorted(self._samples)).encode()).hexdigest()
+        runs = digest(sorted(self._samples))
         unchanged = self._state.get("runs") == runs
         surrogate = self._surrogate()
         try:

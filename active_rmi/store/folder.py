@@ -20,6 +20,7 @@ from active_rmi.errors import InputError
 from active_rmi.store.attempt import Attempt
 
 FORMAT_VERSION = 1
+EARLIER_RESULT = "earlier-result.h5"
 
 
 class Manifest(BaseModel):
@@ -137,7 +138,7 @@ class Store:
             attempt = self.attempts(run.id)[-1]
             attempt.forget_failure()
             if run.file:
-                run.file.replace(attempt.folder / "earlier-result.h5")
+                run.file.replace(attempt.folder / EARLIER_RESULT)
         if not any(self.folder.glob("runs/*/result.h5")):
             self._layout_file.unlink(missing_ok=True)
 
@@ -156,8 +157,26 @@ class Store:
         """Store a run's output on the campaign's layout."""
         from active_rmi.data.runfile import write_run  # `status` need not wait for h5py
 
-        fields = fields.resampled(self.settle(fields))
-        write_run(self._run_folder(run.id) / "result.h5", run.params, fields, self.config.units)
+        layout = self.settle(fields)
+        kept = fields.resampled(layout)
+        self.uncropped(run.id).unlink(missing_ok=True)
+        if self.config.output.t is None and fields.layout.outlasts(layout):
+            write_run(self.uncropped(run.id), run.params, fields, self.config.units)
+        write_run(self._run_folder(run.id) / "result.h5", run.params, kept, self.config.units)
+
+    def uncropped(self, run_id: int) -> Path:
+        """Where a run is kept whole if it outlasts times that only another run, and not the user, has set."""
+        return self._run_folder(run_id) / "uncropped.h5"
+
+    def replace_layout(self, layout: Layout) -> None:
+        self._model_file.unlink(missing_ok=True)
+        write_json(self._layout_file, layout.to_json())
+
+    def reject(self, run: Run, reason: str) -> None:
+        """Make a completed run a failed one. Its result is set aside."""
+        attempt = (self.attempts(run.id) or [self.new_attempt(run.id)])[-1]
+        attempt.fail(reason)
+        (self._run_folder(run.id) / "result.h5").replace(attempt.folder / EARLIER_RESULT)
 
     def load_model(self) -> dict[str, Any] | None:
         """The learner's last state. It is only a cache, so a damaged one counts as none."""

@@ -29,6 +29,7 @@ from active_rmi.workflows.loop import Ending, Loop, Progress
 from active_rmi.workflows.placement import open_executor, open_placement
 from active_rmi.workflows.planner import Planner, Request
 from active_rmi.workflows.reread import reread
+from active_rmi.workflows.resettle import longer_layout, resettle
 from active_rmi.workflows.status import Status, read_status
 
 if TYPE_CHECKING:
@@ -146,8 +147,6 @@ class Campaign:
             raise InputError("Tell either an output or a failure.")
         params = self.config.space.parse(point.params if isinstance(point, Run) else point)
         fields = None if output is None else self.config.output.read(output)
-        if fields and (layout := self.store.layout):
-            fields = fields.resampled(layout)
         if not self.store.exists():
             self._save(self._checked_manifest())
         ledger = Ledger(self.store, self.config.space)
@@ -261,6 +260,8 @@ class Campaign:
             self._save(manifest)
             if runs := reread(self.store, everything=everything):
                 self.__dict__.pop("_planner", None)
+            if (layout := longer_layout(self.store, self.store.runs())) and not self._queued():
+                resettle(self.store, layout)
             yield runs
 
     def _save(self, manifest: Manifest) -> None:

@@ -24,7 +24,7 @@ FREE = ("simulator.timeout", "simulator.initial_state", "simulator.reader", "sim
 MAX_DIFF_LINES = 30
 
 
-def check_changes(old: Manifest, new: Manifest, *, accepted: bool, proven: bool) -> None:
+def check_changes(old: Manifest, new: Manifest, *, accepted: bool, proven: bool, cure: str = "") -> None:
     """Until a completed run has `proven` the set-up, the user is still mending it, and may change it."""
     before, after = (dict(_flattened(manifest.config.model_dump(mode="json"))) for manifest in (old, new))
     changed = {
@@ -36,7 +36,7 @@ def check_changes(old: Manifest, new: Manifest, *, accepted: bool, proven: bool)
     if old.config.space.names != new.config.space.names:
         fixed.append(f"  parameters: {old.config.space.names} -> {new.config.space.names}")
     if fixed:
-        raise InputError(_refusal(fixed, "Start a new campaign with another --dir."))
+        raise InputError(_refusal(fixed, cure or "Start a new campaign with another --dir."))
     had = old.config.simulator
     free = FREE if had and had.can_run else ("simulator.",)  # imported runs may gain one
     guarded = [
@@ -50,12 +50,14 @@ def check_changes(old: Manifest, new: Manifest, *, accepted: bool, proven: bool)
             difflib.unified_diff(was.splitlines(), text.splitlines(), name, name, n=1, lineterm="")
         )
     if guarded and proven and not accepted:
-        cure = "Start a new campaign with another --dir, or carry on in this one with --accept-changes."
+        cure = (
+            cure or "Start a new campaign with another --dir, or carry on in this one with --accept-changes."
+        )
         raise InputError(_refusal(guarded[:MAX_DIFF_LINES], cure))
 
 
 def _refusal(differences: list[str], cure: str) -> str:
-    return "\n".join(["This campaign's runs were made with other settings:", *differences, cure])
+    return "\n".join(["The stored runs were made with other settings:", *differences, cure])
 
 
 def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -113,8 +113,6 @@ def _show_inputs(checked: Checked, attempt: Attempt) -> None:
     ]
     if config.simulator.timeout is None:
         checked.warnings.append("With no simulator.timeout, a run that hangs keeps its slot.")
-    if config.output.t is None:
-        checked.warnings.append("With no output.t, the first run's last time counts as the proper end.")
 
 
 def _show_job(checked: Checked, executor: BatchExecutor, attempt: Attempt) -> None:

@@ -10,6 +10,7 @@ from active_rmi.errors import ActiveRmiError
 from active_rmi.executors import Executor, NeverStarted, Queueing
 from active_rmi.store import Attempt, Store
 from active_rmi.workflows.pace import Pace
+from active_rmi.workflows.resettle import longer_layout, resettle
 
 RETRIES = 1  # of an attempt that was lost to the machine
 FAILURES_WITH_NO_SUCCESS = 4
@@ -26,6 +27,7 @@ class Dispatcher:
         self._losses: Counter[int] = Counter()
         self._failures: list[Attempt] = []  # since the last success
         self._halt: BaseException | None = None
+        self._longer_layout = longer_layout(store, self.runs.values())
 
     @property
     def busy(self) -> int:
@@ -33,7 +35,19 @@ class Dispatcher:
 
     @property
     def has_room(self) -> bool:
-        return self.busy < self._slots and not self.halting
+        return self.busy < self._slots and not self.halting and not self.outgrown
+
+    @property
+    def outgrown(self) -> bool:
+        """The campaign's times have proved too short. Nothing more starts before `resettle`."""
+        return self._longer_layout is not None
+
+    def resettle(self) -> None:
+        """Move to the longer times, once nothing is running. Nobody may be reading the runs."""
+        if self._longer_layout and not self.busy:
+            resettle(self._store, self._longer_layout)
+            self._longer_layout = None
+            self.runs |= {run.id: run for run in self._store.runs()}
 
     @property
     def halting(self) -> bool:
@@ -88,6 +102,8 @@ class Dispatcher:
         if run.state is State.COMPLETED:
             self.pace.runs.append(time.monotonic() - started)
             self._failures.clear()
+            if self._store.uncropped(run.id).exists():
+                self._longer_layout = longer_layout(self._store, self.runs.values())
         elif run.state is State.FAILED:
             self._failures.append(attempt)
         elif isinstance(error, NeverStarted):

@@ -33,7 +33,7 @@ class Ledger:
     def record(self, params: Params, outcome: Fields | str, origin: str, raw: RawOutput | None = None) -> Run:
         """Store fields, or the reason for a failure. A point that nobody asked for costs no budget."""
         if isinstance(outcome, Fields):
-            outcome = outcome.resampled(self._store.settle(outcome))
+            outcome.resampled(self._store.settle(outcome))  # what does not fit is refused before any record
         run = self.find(params) or self._added(Proposal(params, origin, free=True, external=True))
         assert run.state is not State.COMPLETED
         index = self._runs.index(run)

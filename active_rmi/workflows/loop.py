@@ -18,6 +18,7 @@ from active_rmi.workflows.status import read_status
 
 Ending = Literal["budget", "tolerance", "exhausted"]
 TICK_SECONDS = 1.0
+NO_PLAN = Plan([], None, {}, None)
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,9 @@ class Loop:
         while True:
             self._receive_plan()
             self._dispatcher.collect()
+            if self._dispatcher.outgrown and not self._planning:
+                self._dispatcher.resettle()
+                self._last, self._planned_with = NO_PLAN, -1
             while self._feed.queue and self._may_start():
                 self._dispatcher.start(self._store.add(self._feed.queue.popleft()))
             self._request_plan()
@@ -83,7 +87,7 @@ class Loop:
         return self._dispatcher.has_room and not racing and not self._ending()
 
     def _request_plan(self) -> None:
-        if self._planning or self._dispatcher.halting:
+        if self._planning or self._dispatcher.halting or self._dispatcher.outgrown:
             return
         request = None
         if not (self._ending() or self._exhausted):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from active_rmi.data.space import Params
 from active_rmi.errors import ActiveRmiError
 from active_rmi.simulation import load_initial_state
 from active_rmi.store import Store
+from active_rmi.workflows.dispatcher import FAILURES_WITH_NO_SUCCESS
 
 if TYPE_CHECKING:
     from active_rmi.learner import Learner, Sample
@@ -79,7 +81,12 @@ def new_learner(config: Config, state: dict[str, Any] | None = None, threads: in
 def teach(learner: "Learner", store: Store, runs: Sequence[Run]) -> None:
     """Tell the learner of every one of these runs that has ended."""
     failed = [run.params for run in runs if run.state is State.FAILED]
-    learner.tell(store.layout, [sample(run) for run in runs if run.file], failed)
+    # A campaign that began with nothing but failures had a mistake in its set-up, since mended.
+    mistakes = len(list(takewhile(lambda run: run.state is State.FAILED, runs)))
+    mistakes *= mistakes >= FAILURES_WITH_NO_SUCCESS
+    learner.tell(
+        store.layout, [sample(run) for run in runs if run.file], failed[mistakes:], failed[:mistakes]
+    )
 
 
 def sample(run: Run) -> "Sample":

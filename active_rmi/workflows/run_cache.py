@@ -15,18 +15,21 @@ from active_rmi.store import Manifest, Store
 from active_rmi.workflows.changes import check_changes
 from active_rmi.workflows.dispatcher import Dispatcher
 from active_rmi.workflows.held_out import Report
+from active_rmi.workflows.reread import reread
 
 
 def open_cache(folder: Path, config: Config) -> Store:
-    """The cache for this config's simulator. One that another simulator filled is refused."""
+    """The cache for this simulator. One that another filled is refused. The caller holds its claim."""
     store = Store(folder)
     manifest = Manifest(config=config.model_copy(update={"learner": LearnerSettings()}))
     manifest.sources = simulator_sources(config)
     if store.exists():
-        check_changes(store.manifest, manifest, accepted=False, proven=store.layout is not None)
+        cure = f"Move {store.folder} away to simulate them afresh, or choose another --dir."
+        check_changes(store.manifest, manifest, accepted=False, proven=store.layout is not None, cure=cure)
     else:
         store.check_vacant()
     store.save_manifest(manifest)
+    reread(store)
     return store
 
 
@@ -69,3 +72,4 @@ def simulate_all(
 def _wait(dispatcher: Dispatcher) -> None:
     wait(dispatcher.running, return_when=FIRST_COMPLETED)
     dispatcher.collect()
+    dispatcher.resettle()

@@ -7,6 +7,7 @@ import toys
 from helpers import TOYS, WAVE, alive, toy_config
 
 from active_rmi import ActiveRmiError, Campaign, InputError, OutputError, simulate
+from active_rmi.data.runfile import read_fields
 from active_rmi.store import claimed
 
 
@@ -68,6 +69,18 @@ def test_a_failed_run_is_recorded_and_the_loop_goes_on(tmp_path, fault, reason):
     assert all((run.params["a"] > 1.75) == (reason in (run.reason or "")) for run in status.runs)
 
 
+def test_a_first_run_that_stops_early_does_not_shorten_the_campaign(tmp_path):
+    campaign = Campaign(tmp_path, toy_config("short_at_first"))
+    status = campaign.run(9, workers=1).status
+    assert (status.completed, status.failed, status.assessment.runs) == (8, 1, 8)
+    assert status.runs[0].reason == "t covers 0 to 0.4, but 0 to 1 is needed"
+    second = status.runs[1]
+    np.testing.assert_allclose(
+        read_fields(second.file)["slope"], toys.wave(second.params)["slope"], atol=1e-6
+    )
+    assert len(campaign.predict(second.params)["t"]) == 6 and not list(tmp_path.rglob("uncropped.h5"))
+
+
 def test_a_timeout_ends_the_whole_tree(tmp_path):
     campaign = Campaign(tmp_path, toy_config("faulty", timeout=1.5, fault="hang", above=1.5))
     [failed] = [run for run in campaign.run(2).status.runs if run.reason]
@@ -81,6 +94,7 @@ def test_when_every_run_fails_it_halts_and_may_be_mended(tmp_path):
     failed = Campaign(tmp_path).status().failed
     assert failed <= 5
     assert Campaign(tmp_path, toy_config()).run(9).status.completed == 9 - failed
+    assert not Campaign.open(tmp_path).model().failures.chance(np.random.default_rng(0).random((50, 2))).any()
 
 
 def test_an_exhausted_integer_space_ends_the_loop(tmp_path):

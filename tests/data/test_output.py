@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from active_rmi import OutputError
 from active_rmi.data.output import Output
-from active_rmi.data.runfile import read_fields, read_params, write_run
+from active_rmi.data.runfile import read_fields, write_run
 
 
 def plane(t=(0, 0.5, 1), y=(0, 1, 2, 3), x=(0, 2)):
@@ -71,6 +71,6 @@ def test_a_file_has_professors_layout_and_the_exact_parameters(tmp_path, arrays,
         assert (file["fields"].shape, file["fields"].dtype) == (shape, np.float32)
         np.testing.assert_array_equal(file["inputs"], np.float32([[0.1, 3, t] for t in arrays["t"]]))
         assert list(file.attrs["field_units"]) == ["cm/µs"]
-    assert read_params(tmp_path / "run.h5") == params
+        assert file["parameters"][:].tolist() == [0.1, 3]
     np.testing.assert_array_equal(read_fields(tmp_path / "run.h5", np.array([1])).values, fields.values[[1]])
     assert [file.name for file in tmp_path.iterdir()] == ["run.h5"]

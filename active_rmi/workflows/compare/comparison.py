@@ -8,6 +8,7 @@ from pathlib import Path
 
 from active_rmi import plugins
 from active_rmi.config import DEFAULT_PRESET, Config, ConfigSource, load_config, override
+from active_rmi.config.decks import check_room, with_deck_formats
 from active_rmi.data.run import State
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.executors.ray import RayExecutor
@@ -47,6 +48,9 @@ def compare(
     """
     folder = Path(folder).resolve()
     settings = override(load_config(config), execution={"workers": workers, "executor": executor})
+    if pool is None:
+        settings = with_deck_formats(settings)
+        check_room(settings, budget)
     entries = _entries(settings, strategies, surrogates)
     if not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"Use 1 to {MAX_SEEDS:,} seeds, not {seeds}.")

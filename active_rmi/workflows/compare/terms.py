@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from active_rmi import plugins
 from active_rmi.config import Config
 from active_rmi.data.atomic import read_json, write_json
 from active_rmi.data.run import point_key
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
-from active_rmi.simulation import check_simulator
+from active_rmi.simulation import check_simulator, has_reader, reader_version
 from active_rmi.store import Store
 from active_rmi.workflows.held_out import (
     HELD_OUT_SEED,
@@ -75,6 +76,8 @@ def agree_terms(
         "initial design": first,
         "round size": size,
         "physics": fingerprint(config.physics.model_dump()),
+        "reader": reader_version(config) if has_reader(config) else None,
+        "initial state": config.simulator and plugins.short_name(config.simulator.initial_state or ""),
         "held-out runs": f"{len(points)} ({fingerprint(points)})",
         "pool": replayed and f"{len(replayed)} ({fingerprint([run.params for run in replayed])})",
     }
