@@ -53,7 +53,6 @@ def table(comparison: Comparison) -> str:
 
 def plot(comparison: Comparison, target: Path) -> None:
     from matplotlib.figure import Figure
-    from matplotlib.ticker import NullFormatter
 
     figure = Figure(figsize=(11, 7), layout="constrained")
     grid = figure.subplots(2, len(MEASURES), sharex=True, height_ratios=[3, 2])
@@ -74,8 +73,8 @@ def plot(comparison: Comparison, target: Path) -> None:
         errors.set(yscale="log", ylabel=f"{measure} error, as a share of the range")
         ratios.set(xscale="log", xlabel="simulations", ylabel="ratio to the baseline")
         ratios.set_xticks(comparison.budgets, comparison.budgets)
-        ratios.xaxis.set_minor_formatter(NullFormatter())
-    grid[0, 0].legend(frameon=False, ncols=2)
+        ratios.set_xticks([], minor=True)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     figure.suptitle(f"Geometric means over {comparison.seeds} seeds, with 95% confidence bands")
     figure.savefig(target, dpi=90)
 
