@@ -55,6 +55,7 @@ def test_mirror_images_are_not_used_where_a_wind_breaks_them():
 
 def test_a_parameter_that_the_initial_state_does_not_show_is_learned():
     bench = front_bench(24, parameters=FRONT | {"speed": {"low": 0.1, "high": 0.4}})
+    assert not metric(bench)["transposed"] and np.argmax(metric(bench)["log_extras"]) == 3
     slow, fast = ({"depth": 0.06, "k": 22, "phase": 1, "speed": speed} for speed in (0.15, 0.35))
     gap = np.abs(bench.truth(slow).values - bench.truth(fast).values).mean()
     for point in (slow, fast):

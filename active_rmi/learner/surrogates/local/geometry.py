@@ -1,6 +1,7 @@
 """The initial state around each line, and the learned metric that turns it into features."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -65,7 +66,7 @@ class Geometry:
     """Reads initial states line by line. It depends on the simulator's set-up alone, and on no run."""
 
     def __init__(self, data: Dataset, transposed: bool) -> None:
-        self._data, self._transposed = data, transposed
+        self._data, self.transposed = data, transposed
         self.probes = data.space.snap(qmc.Sobol(data.space.dimension, rng=0).random(PROBES))
         states = [self._fields(point) for point in self.probes]
         spans = torch.stack([s.amax(dim=(0, 2)) for s in states]).amax(0) - torch.stack(
@@ -77,15 +78,17 @@ class Geometry:
         self.lines = len(states[0])
         self._stride = 2 * (self.lines // (2 * LINES_PER_TAP)) + 1 if self.lines >= 2 * LINES_PER_TAP else 1
 
-    def first_metric(self, decay: float, periodic: bool = False, extras: float = 1.0) -> Metric:
+    def first_metric(
+        self, decay: float = 8, periodic: bool = False, shown: float = 1, hidden: float = 0.5
+    ) -> Metric:
+        """`hidden` weighs the parameters that the initial state does not show, and `shown` scales the rest."""
         variances, vectors = torch.linalg.eigh((self._probe_lines.T @ self._probe_lines).double())
         count = int((variances > 1e-4 * variances[-1]).sum().clamp(1, MAX_MODES))
         modes = vectors[:, -count:].flip(1).float()
         zeros = modes.new_zeros
-        # A parameter that the initial state does not show can only be learned directly.
-        direct = [0.03 if self._shows(axis) else 0.5 for axis in range(self._data.space.dimension)]
+        direct = [*np.where(self.hidden, hidden, 0.03 * shown), 0.02 * shown]
         metric = Metric(
-            transposed=self._transposed,
+            transposed=self.transposed,
             periodic=periodic,
             parity=None,
             modes=modes,
@@ -93,7 +96,7 @@ class Geometry:
             log_gain=zeros(count),
             log_decay=zeros(count) + np.log(decay),
             log_taps=zeros(REACH + 1, count),
-            log_extras=(extras * modes.new_tensor([*direct, 0.02])).log(),
+            log_extras=modes.new_tensor(direct).log(),
             log_noise=zeros(()) - 7,
         )
         spread = ((self._probe_lines @ modes).var(0) * metric.tap_weights.square()).sum().sqrt()
@@ -138,18 +141,17 @@ class Geometry:
         vectors = torch.linalg.eigh(both.T @ both).eigenvectors[:, -MAX_FEATURES:]
         return vectors.unflatten(0, (2 * REACH + 1, -1))
 
-    def _shows(self, axis: int) -> bool:
-        moved = self.probes[0].copy()
-        moved[axis] = (moved[axis] + 0.5) % 1
-        return not torch.equal(self._fields(moved), self._fields(self.probes[0]))
+    @cached_property
+    def hidden(self) -> np.ndarray:
+        """Which parameters leave the initial state unchanged, and so can only be learned directly."""
+        moved = (self.probes[0] + 0.5 * np.eye(self.probes.shape[1])) % 1
+        return np.array([torch.equal(self._fields(point), self._fields(self.probes[0])) for point in moved])
 
     def _fields(self, point: np.ndarray) -> Tensor:
         """(lines, fields, width)"""
         state = np.stack([np.atleast_2d(values) for values in self._data.initial_state(point).values()])
         return (
-            torch.from_numpy(state)
-            .to(self._data.device)
-            .permute((2, 0, 1) if self._transposed else (1, 0, 2))
+            torch.from_numpy(state).to(self._data.device).permute((2, 0, 1) if self.transposed else (1, 0, 2))
         )
 
     def _scaled(self, state: Tensor) -> Tensor:

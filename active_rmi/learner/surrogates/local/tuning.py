@@ -22,37 +22,53 @@ LEARNING_RATES = {
 }
 STAGE_LINES, STAGE_STEPS, BATCH = 384, 12, 96  # neighbours are chosen afresh at each stage
 TRIAL_LINES, TRIAL_NEIGHBOURS = 384, 24
-# How much a change must lower the error. Descent can move the weights, so they start elsewhere only if sure.
-STRUCTURE_GAINS = {"decay": 0.85, "periodic": 1.0, "extras": 0.85}
+# Other starts to try, and the factor by which each must lower the error. Descent can move a weight itself,
+# and an unfitted metric misjudges some, so those start elsewhere only if it is sure.
+STARTS = {
+    "hidden": ((2, 6), 1.0),
+    "decay": ((3, 24), 0.85),
+    "periodic": ((True,), 1.0),
+    "shown": ((20,), 0.85),
+}
+CLOSE_AXES, RIVAL_STAGES = 1.15, 2
 MIRROR_LINES = 1024
 MIRROR_SLACK = 1.15  # twice the samples are worth far more than this much extra error in half of them
 
 
 def choose_structure(data: Dataset, rng: np.random.Generator) -> Metric:
-    """Try each axis, and then each window width, kind of end and weight for the parameters."""
-    seed, trials = int(rng.integers(2**32)), []
+    """Which way lines lie, and the metric to start from."""
+    seed, rivals = int(rng.integers(2**32)), []
     for transposed in (False, True) if data.layout.y is not None else (True,):
         data.transpose(transposed)
         geometry, digest = Geometry(data, transposed), Digest(data)
-        trials.append(
-            (_trial(data, geometry, digest, geometry.first_metric(8), seed), transposed, geometry, digest)
+        rivals.append((*_best_start(data, geometry, digest, seed), geometry, digest))
+    least = min(error for error, *_ in rivals)
+    close = [rival[1:] for rival in rivals if rival[0] <= CLOSE_AXES * least]
+    if len(close) == 1:
+        return close[0][0]
+    # A metric that is not yet fitted can favour the wrong axis, so each gets a short descent.
+    fitted = []
+    for metric, geometry, digest in close:
+        data.transpose(metric.transposed)
+        metric = descend(
+            data, geometry, digest, choose_mirror(data, geometry, digest, metric, rng), RIVAL_STAGES, rng
         )
-    _, transposed, geometry, digest = min(trials, key=lambda trial: trial[:2])
-    data.transpose(transposed)
-    tried: dict[tuple[Any, ...], float] = {}
+        fitted.append((_trial(data, geometry, digest, metric, seed), metric))
+    return min(fitted, key=lambda rival: rival[0])[1]
 
-    def error(option: dict[str, Any]) -> float:
-        key = tuple(option.values())
-        if key not in tried:
-            tried[key] = _trial(data, geometry, digest, geometry.first_metric(**option), seed)
-        return tried[key]
 
-    best: dict[str, Any] = {"decay": 8, "periodic": False, "extras": 1}
-    for name, values in (("decay", (3, 24)), ("periodic", (True,)), ("extras", (20,))):
-        rival = min((best | {name: value} for value in values), key=error)
-        if error(rival) < STRUCTURE_GAINS[name] * error(best):
-            best = rival
-    return geometry.first_metric(**best)
+def _best_start(data: Dataset, geometry: Geometry, digest: Digest, seed: int) -> tuple[float, Metric]:
+    best: dict[str, Any] = {}
+    least = _trial(data, geometry, digest, geometry.first_metric(), seed)
+    for name, (values, gain) in STARTS.items():
+        if name != "hidden" or geometry.hidden.any():
+            options = [best | {name: value} for value in values]
+            errors = [
+                _trial(data, geometry, digest, geometry.first_metric(**option), seed) for option in options
+            ]
+            if min(errors) < gain * least:
+                best, least = options[int(np.argmin(errors))], min(errors)
+    return least, geometry.first_metric(**best)
 
 
 def choose_mirror(
