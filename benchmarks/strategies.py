@@ -80,22 +80,20 @@ def live() -> None:
 def burgers() -> None:
     """gLaSDI's measure: the largest relative L2 error over time, and over a 21 × 21 grid of parameters."""
     config = load_config("burgers")
-    campaigns = {}
-    for strategy in ("hybrid", "sobol"):
-        for seed in range(SEEDS):
-            campaign = Campaign(
-                CACHE / "burgers" / f"{strategy}-{seed}", config, strategy=strategy, seed=seed
-            )
-            campaign.run(10, executor="local", sync=True)
-            campaigns[strategy, seed] = campaign
-    worst = dict.fromkeys(campaigns, 0.0)
+    models = []
+    for seed in range(SEEDS):
+        campaign = Campaign(CACHE / "burgers" / str(seed), config, seed=seed)
+        campaign.run(10, executor="local", sync=True)
+        models.append(campaign.model())
+    worst = np.zeros(SEEDS)
     for row in np.ndindex(21, 21):
         point = config.space.from_unit(np.divide(row, 20))
         truth = burgers_solver.simulate(point, CACHE)["u"]
-        for key, campaign in campaigns.items():
-            miss = np.linalg.norm(next(campaign.model().means([point]))[:, 0, 0] - truth, axis=1)
-            worst[key] = max(worst[key], float((miss / np.linalg.norm(truth, axis=1)).max()))
-    record = {s: [worst[s, seed] for seed in range(SEEDS)] for s in ("hybrid", "sobol")}
+        misses = np.array([next(model.means([point]))[:, 0, 0] for model in models]) - np.float32(truth)
+        worst = np.maximum(
+            worst, (np.linalg.norm(misses, axis=2) / np.linalg.norm(truth, axis=1)).max(axis=1)
+        )
+    record = {"worst_relative_error": worst.tolist(), "models": [model.surrogate.name for model in models]}
     save("strategies-burgers", record)
     print(record)
 
