@@ -53,7 +53,7 @@ def test_live_campaigns_on_ray_share_every_simulation_and_resume(cli, tmp_path):
     )
     done = cli(*command, "--budget", 8, "--held-out", 4, "--round-size", 2, "--workers", 2)
     assert done.code == 0
-    assert all("no difference: 0.0" in line for line in done.out.splitlines() if line.startswith("sobol (2)"))
+    assert [line.endswith("no difference") for line in done.out.splitlines() if "(2)" in line] == [True] * 2
     first = json.loads((tmp_path / "c/comparison.json").read_text())["entries"]
     assert cli(*command, "--budget", 10, "--held-out", 4, "--executor", "local").code == 0
     simulated = (tmp_path / "log").read_text().splitlines()

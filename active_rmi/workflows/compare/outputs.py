@@ -94,4 +94,6 @@ def _shown(interval: Interval, style: str) -> str:
 
 
 def _verdict(curve: Curve) -> str:
+    if curve.verdict == "no difference":
+        return curve.verdict
     return f"{curve.verdict}: {_shown(curve.runs_saved, '.1f')} runs saved"

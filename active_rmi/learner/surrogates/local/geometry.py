@@ -81,7 +81,7 @@ class Geometry:
     def first_metric(
         self, decay: float = 8, periodic: bool = False, shown: float = 1, hidden: float = 0.5
     ) -> Metric:
-        """`hidden` weighs the parameters that the initial state does not show, and `shown` scales the rest."""
+        """`hidden` weighs parameters that the initial state does not show, and `shown` scales the rest."""
         variances, vectors = torch.linalg.eigh((self._probe_lines.T @ self._probe_lines).double())
         count = int((variances > 1e-4 * variances[-1]).sum().clamp(1, MAX_MODES))
         modes = vectors[:, -count:].flip(1).float()
