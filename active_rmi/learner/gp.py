@@ -16,6 +16,7 @@ LOG_NOISE_BOUNDS = (np.log(1e-9), np.log(3.0))
 FAMILIES = ("matern", "rbf")
 SCREENED_STARTS = 32
 MAX_TUNING_RUNS = 384
+SUSPICIOUS_NOISE, SHORT_LENGTHS = 0.1, (0.02, 0.06)
 OFFSET_VARIANCE = 10.0  # of the unknown constant mean, against a signal variance of one
 
 
@@ -29,7 +30,7 @@ class Hyperparameters:
 class ParameterGP:
     def __init__(self, points: Tensor, gram: Tensor, hyper: Hyperparameters) -> None:
         """`points` is (runs, dimension) and `gram` (runs, runs), of centred outputs. Both are float64."""
-        self.points, self.hyper = points, hyper
+        self.points, self.hyper, self._gram = points, hyper, gram
         self.noise = float(np.exp(hyper.log_noise))
         self._lengths = points.new_tensor(hyper.log_lengths).exp()
         self._factor = _factor(self.prior(points, points), self.noise)
@@ -53,6 +54,11 @@ class ParameterGP:
         weights[run] = 0
         return weights[None], 1 / row[run][None]
 
+    def left_out_error(self) -> float:
+        """The mean size of each run's residual when it is predicted from the others."""
+        residuals = self._precision / self._precision.diagonal()[:, None]
+        return float(((residuals @ self._gram) * residuals).sum(1).clamp_min(0).sqrt().mean())
+
     def covariance(self, queries: Tensor) -> Tensor:
         """The joint posterior, as a share of the signal's variance."""
         explained = torch.linalg.solve_triangular(self._factor, self.prior(self.points, queries), upper=False)
@@ -63,6 +69,7 @@ def tune(
     points: Tensor, gram: Tensor, warm: Hyperparameters | None, rng: np.random.Generator
 ) -> Hyperparameters:
     """Maximise the evidence from several starts: from one alone, a fit falls into "all is noise"."""
+    all_points, whole_gram = points, gram
     if len(points) > MAX_TUNING_RUNS:
         kept = torch.as_tensor(rng.permutation(len(points))[:MAX_TUNING_RUNS])
         points, gram = points[kept], gram[kept][:, kept]
@@ -82,7 +89,19 @@ def tune(
     starts.sort(key=misfit)
     best = [next(start for start in starts if start.family == family) for family in FAMILIES]
     chosen = [warm, starts[0]] if warm else [*best, *[start for start in starts if start not in best][:2]]
-    return min((_descend(start, points, gram) for start in chosen), key=misfit)
+    found = min((_descend(start, points, gram) for start in chosen), key=misfit)
+    if found.log_noise < np.log(SUSPICIOUS_NOISE):
+        return found
+    # What passes for noise may be quick variation along one axis. The evidence for the two can be a tie.
+    shortened = [
+        Hyperparameters(
+            found.family, np.where(axis, np.log(length), found.log_lengths).tolist(), found.log_noise - 1
+        )
+        for axis in np.eye(dimension, dtype=bool)
+        for length in SHORT_LENGTHS
+    ]
+    rival = _descend(min(shortened, key=misfit), points, gram)
+    return min((found, rival), key=lambda hyper: ParameterGP(all_points, whole_gram, hyper).left_out_error())
 
 
 def _descend(start: Hyperparameters, points: Tensor, gram: Tensor) -> Hyperparameters:

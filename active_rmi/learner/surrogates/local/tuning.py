@@ -62,7 +62,7 @@ def _best_start(data: Dataset, geometry: Geometry, digest: Digest, seed: int) ->
     least = _trial(data, geometry, digest, geometry.first_metric(), seed)
     for name, (values, gain) in STARTS.items():
         if name != "hidden" or geometry.hidden.any():
-            options = [best | {name: value} for value in values]
+            options: list[dict[str, Any]] = [best | {name: value} for value in values]
             errors = [
                 _trial(data, geometry, digest, geometry.first_metric(**option), seed) for option in options
             ]
