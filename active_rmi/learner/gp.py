@@ -16,7 +16,7 @@ LOG_NOISE_BOUNDS = (np.log(1e-9), np.log(3.0))
 FAMILIES = ("matern", "rbf")
 SCREENED_STARTS = 32
 MAX_TUNING_RUNS = 384
-SUSPICIOUS_NOISE, SHORT_LENGTHS = 0.1, (0.02, 0.06)
+SUSPICIOUS_NOISE, SHORT_LENGTH, SHORTENED_AXES = 0.1, 0.03, 4
 OFFSET_VARIANCE = 10.0  # of the unknown constant mean, against a signal variance of one
 
 
@@ -93,15 +93,12 @@ def tune(
     if found.log_noise < np.log(SUSPICIOUS_NOISE):
         return found
     # What passes for noise may be quick variation along one axis. The evidence for the two can be a tie.
-    shortened = [
-        Hyperparameters(
-            found.family, np.where(axis, np.log(length), found.log_lengths).tolist(), found.log_noise - 1
-        )
-        for axis in np.eye(dimension, dtype=bool)
-        for length in SHORT_LENGTHS
-    ]
-    rival = _descend(min(shortened, key=misfit), points, gram)
-    return min((found, rival), key=lambda hyper: ParameterGP(all_points, whole_gram, hyper).left_out_error())
+    lengths = np.where(np.eye(dimension, dtype=bool), np.log(SHORT_LENGTH), found.log_lengths).tolist()
+    shortened = sorted(
+        (Hyperparameters(found.family, row, found.log_noise - 1) for row in lengths), key=misfit
+    )
+    rivals = [found, *(_descend(start, points, gram) for start in shortened[:SHORTENED_AXES])]
+    return min(rivals, key=lambda hyper: ParameterGP(all_points, whole_gram, hyper).left_out_error())
 
 
 def _descend(start: Hyperparameters, points: Tensor, gram: Tensor) -> Hyperparameters:
