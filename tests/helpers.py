@@ -1,5 +1,6 @@
 """What several test files share."""
 
+import signal
 import subprocess
 import sys
 import time
@@ -38,7 +39,12 @@ def toy_file(folder, function="wave", extra=""):
 
 
 def start(*arguments, **keywords):
-    return subprocess.Popen([*COMMAND, *map(str, arguments)], text=True, **keywords)
+    def heed_interrupts():  # tests that were started in the background would pass on an ignored SIGINT
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    return subprocess.Popen(
+        [*COMMAND, *map(str, arguments)], text=True, preexec_fn=heed_interrupts, **keywords
+    )
 
 
 def wait_until(condition, seconds=120):

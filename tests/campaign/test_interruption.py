@@ -26,7 +26,7 @@ def test_nothing_outlives_the_driver(tmp_path, executor, death):
     family = [process.pid for process in psutil.Process(driver.pid).children(recursive=True)]
     assert {int(pid) for pid in next(tmp_path.rglob("pids")).read_text().split()} <= set(family)
     driver.send_signal(death)
-    said = driver.communicate()[1]
+    said = driver.communicate(timeout=120)[1]
     wait_until(lambda: not any(map(alive, family)), seconds=45)
     status = Campaign.open(tmp_path / "c").status()
     assert (status.pending, status.failed) == (1, 0)
