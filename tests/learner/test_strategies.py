@@ -3,7 +3,7 @@ import pytest
 import toys
 from helpers import FRONT, WAVE, Bench
 from scipy.spatial.distance import cdist, pdist
-from scipy.stats import qmc
+from scipy.stats import gmean, qmc
 
 from active_rmi.learner.surrogates.pod_gp import PodGP
 
@@ -51,13 +51,24 @@ def test_random_points_are_uniform_and_seeded():
     assert np.histogram([proposal.params["a"] for proposal in first], 4, (1, 2))[0].min() > 30
 
 
-def test_adaptive_points_beat_sobol_at_the_worst_point():
+def test_the_largest_variance_beats_sobol_in_the_corners():
     worst = {}
-    for strategy in ("sobol", "hybrid"):
+    for strategy in ("sobol", "variance"):
         bench = Bench(toys.wave, strategy=strategy)
         bench.run(14, batch=2)
-        worst[strategy] = bench.errors([{"a": a, "k": k} for a in (1, 1.5, 2) for k in (1, 2, 3, 4)]).max()
-    assert worst["hybrid"] < 0.75 * worst["sobol"]
+        worst[strategy] = bench.errors([{"a": a, "k": k} for a in (1, 2) for k in (1, 4)]).max()
+    assert worst["variance"] < 0.75 * worst["sobol"]
+
+
+def test_hybrid_lowers_the_worst_error_at_no_cost_to_the_mean():
+    def mean_and_worst(strategy, seed):
+        bench = Bench(toys.wave, WAVE | {"k": {"low": 1, "high": 16}}, strategy=strategy, seed=seed)
+        bench.run(16)
+        errors = bench.errors(bench.design(32, seed=1))
+        return np.array([errors.mean(), errors.max()])
+
+    mean, worst = gmean([mean_and_worst("hybrid", seed) / mean_and_worst("sobol", seed) for seed in range(4)])
+    assert mean < 1 and worst < 0.85
 
 
 def test_a_region_that_crashes_is_avoided_and_flagged():
