@@ -12,7 +12,9 @@ from typing import Any, Literal
 
 from active_rmi.errors import InputError
 
-Kind = Literal["simulators", "adapters", "readers", "executors", "surrogates", "indicators", "strategies"]
+Kind = Literal[
+    "simulators", "adapters", "readers", "executors", "surrogates", "indicators", "strategies", "quantities"
+]
 
 
 @cache

@@ -23,7 +23,8 @@ BATCH = 4
 
 def refit_and_choose(size: int) -> dict:
     """One turn of the loop: read four new runs, refit, choose four points, and assess."""
-    from active_rmi.workflows.planner import new_learner, teach
+    from active_rmi.workflows.learners import new_learner
+    from active_rmi.workflows.planner import teach
 
     store, pool = runs("impact", "pool", 1024)
     learner = new_learner(store.config)

@@ -5,7 +5,19 @@ import sys
 
 import typer
 
-from active_rmi.cli import compare, evaluate, exchange, loop, predict, setup, simulate, status, upkeep
+from active_rmi.cli import (
+    answers,
+    compare,
+    evaluate,
+    exchange,
+    loop,
+    pages,
+    predict,
+    setup,
+    simulate,
+    status,
+    upkeep,
+)
 from active_rmi.errors import ActiveRmiError, InputError
 
 app = typer.Typer(
@@ -27,10 +39,11 @@ for command in (
     exchange.import_,
     exchange.export,
     exchange.suggest,
-    upkeep.reread,
-    upkeep.cancel,
+    *upkeep.COMMANDS,
+    *pages.COMMANDS,
+    *answers.COMMANDS,
 ):
-    app.command(command.__name__.removesuffix("_"))(command)
+    app.command(command.__name__.removesuffix("_"))(command)  # type: ignore[type-var]
 
 
 def main() -> None:

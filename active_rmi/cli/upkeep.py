@@ -1,5 +1,7 @@
 """The commands that look after a campaign's runs."""
 
+from collections.abc import Callable
+
 from active_rmi.cli.options import DEFAULT_FOLDER, ConfigName, Folder
 from active_rmi.cli.status import describe
 
@@ -19,3 +21,6 @@ def cancel(folder: Folder = DEFAULT_FOLDER) -> None:
     from active_rmi.workflows.campaign import Campaign
 
     print(f"Cancelled {Campaign.open(folder).cancel()} jobs. Their runs stay pending, for `loop` to submit.")
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (reread, cancel)

@@ -1,7 +1,8 @@
 """A campaign's settings: what they are, and how they are read from TOML."""
 
+from active_rmi.config.execution import Execution
 from active_rmi.config.loading import DEFAULT_PRESET, ConfigSource, load_config, override, presets
-from active_rmi.config.schema import Config, Execution, LearnerSettings, Physics, SimulatorSettings
+from active_rmi.config.schema import Config, LearnerSettings, Physics, SimulatorSettings
 
 __all__ = [
     "DEFAULT_PRESET",

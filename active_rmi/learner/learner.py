@@ -20,9 +20,11 @@ from active_rmi.learner.dataset import Dataset, Sample
 from active_rmi.learner.failures import FailureModel
 from active_rmi.learner.menu import Choice, Menu
 from active_rmi.learner.model import Model
+from active_rmi.learner.strategies import Strategy
 from active_rmi.learner.strategies.sobol import sobol
 from active_rmi.learner.vacancies import Vacancies
 from active_rmi.learner.validation import Validation
+from active_rmi.learner.workshop import Workshop
 
 FEWEST_RUNS = 3  # for a model, and for cross-validating it
 STATE_VERSION = 1
@@ -42,10 +44,12 @@ class Learner:
         settings: LearnerSettings,
         physics: Physics,
         initial_state: InitialState | None = None,
+        workshop: Workshop | None = None,
     ) -> None:
         self.space, self.settings = space, settings
         self.trouble: str | None = None  # why the last fit failed
         self._physics, self._initial_state = physics, initial_state
+        self._workshop = workshop or Workshop()
         self._strategy = plugins.load(settings.strategy, "strategies")
         self._surrogate = plugins.load(settings.surrogate, "surrogates")
         self._indicators = {
@@ -93,9 +97,18 @@ class Learner:
         self._layout, self._samples, self._failed = layout, samples, list(failed)
 
     def ask(
-        self, count: int, pending: Sequence[Params] = (), *, budget: int = 0, pool: list[Params] | None = None
+        self,
+        count: int,
+        pending: Sequence[Params] = (),
+        *,
+        budget: int = 0,
+        pool: list[Params] | None = None,
+        strategy: Strategy | None = None,
     ) -> list[Proposal]:
-        """The next points, from `pool` if one is given. There are fewer only when none is left."""
+        """The next points, from `pool` if one is given. There are fewer only when none is left.
+
+        `strategy` stands in for the campaign's own, and its `__name__` is the points' origin.
+        """
         ended = {point_key(s.params): s.params for s in self._samples.values()}
         unseen = [
             p for key, p in {point_key(p): p for p in [*self._failed, *pending]}.items() if key not in ended
@@ -113,7 +126,7 @@ class Learner:
         )
         proposals: list[Proposal] = []
         while len(proposals) < count and not menu.vacancies.exhausted:
-            origin, choice = self._choose(menu)
+            origin, choice = self._choose(menu, strategy)
             point = menu.vacancies.settle(choice.point, menu.rng)
             proposals.append(Proposal(menu.vacancies.params(point), origin, choice.scores))
             menu.take(point)
@@ -168,7 +181,7 @@ class Learner:
         return data
 
     def _fit(self, data: Dataset) -> Model:
-        runs = digest(sorted(self._samples))
+        runs = sorted(self._samples)
         unchanged = self._state.get("runs") == runs
         surrogate = self._surrogate()
         try:
@@ -187,12 +200,12 @@ class Learner:
         self._state |= {"runs": runs, "surrogate": fitted}
         return model
 
-    def _choose(self, menu: Menu) -> tuple[str, Choice]:
-        name = plugins.short_name(self.settings.strategy)
+    def _choose(self, menu: Menu, strategy: Strategy | None) -> tuple[str, Choice]:
+        name = getattr(strategy, "__name__", plugins.short_name(self.settings.strategy))
         if len(menu.taken) < self.settings.initial_runs(self.space.dimension):
             return "initial", sobol(menu)
         try:
-            choice = self._strategy(menu)
+            choice = (strategy or self._strategy)(menu)
             if not isinstance(choice, Choice) or np.shape(choice.point) != (menu.dimension,):
                 raise TypeError("it must return menu.best(scores), or a Choice of a point in the unit cube")
         except NoModelError:

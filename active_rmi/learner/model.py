@@ -82,6 +82,32 @@ class Model:
         """The predicted histories alone, each (frames, fields, ny, nx)."""
         return (mean for _, (mean,) in self._in_chunks(points, self.data.all_frames, [self._mean]))
 
+    def fields(
+        self, params: Params, times: Sequence[float] | None = None, without: int | None = None
+    ) -> Fields:
+        """The predicted fields alone, which is the quickest call.
+
+        `without` is one of `validated_runs`, at `params`, and is predicted as if it had not been run.
+        """
+        data = self.data
+        stencil = data.layout.time_stencil(times)
+        frames = np.union1d(stencil.below, stencil.above)
+        stencil = replace(
+            stencil, below=frames.searchsorted(stencil.below), above=frames.searchsorted(stencil.above)
+        )
+        point = data.space.to_unit([params])[0]
+        parts = [self._mean(self.surrogate.predict(point, chunk, without)) for chunk in data.chunks(frames)]
+        values = data.as_fields(torch.cat(parts, dim=1)).contiguous().cpu().numpy()
+        layout = (
+            data.layout if times is None else replace(data.layout, t=np.array(times, dtype=float).ravel())
+        )
+        return Fields(layout, stencil.apply(values, axis=0))
+
+    @property
+    def validated_runs(self) -> list[int]:
+        """The indices in `data.samples` of the runs that `validation` lists."""
+        return self.data.some_runs(VALIDATED_RUNS)
+
     def predict(self, points: Sequence[Params], times: Sequence[float] | None = None) -> Iterator[Prediction]:
         data = self.data
         stencil = data.layout.time_stencil(times)

@@ -12,7 +12,7 @@ from active_rmi import plugins
 from active_rmi.config import DEFAULT_PRESET, ConfigSource, load_config, override
 from active_rmi.config.decks import check_room, with_deck_formats
 from active_rmi.data.fields import Prediction
-from active_rmi.data.run import Run, State, spent
+from active_rmi.data.run import Proposal, Run, State, spent
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.executors.batch import BatchExecutor
 from active_rmi.simulation import check_initial_state, check_simulator, load_reader, simulator_sources
@@ -35,6 +35,7 @@ from active_rmi.workflows.status import Status, read_status
 if TYPE_CHECKING:
     from active_rmi.learner.model import Model
     from active_rmi.learner.scoring import Evaluation
+    from active_rmi.learner.strategies import Strategy
 
 MAX_BUDGET = 100_000
 
@@ -96,8 +97,13 @@ class Campaign:
         sync: bool = False,
         tolerance: float | None = None,
         report: Callable[[Progress], None] = lambda progress: None,
+        strategy: "Strategy | None" = None,
+        first: Sequence[Proposal] = (),
     ) -> Outcome:
-        """Simulate and learn until `budget` runs are spent in all, or the error is within `tolerance`."""
+        """Simulate and learn until `budget` runs are spent in all, or the error is within `tolerance`.
+
+        For this call alone, the points in `first` go first, and `strategy` chooses the rest.
+        """
         if not 1 <= budget <= MAX_BUDGET:
             raise InputError(f"The budget must be from 1 to {MAX_BUDGET:,} simulations, not {budget}.")
         if tolerance is not None and not 0 < tolerance < math.inf:
@@ -112,8 +118,14 @@ class Campaign:
         check_room(self.config, budget + sum(run.free for run in self.store.runs()))
         self._check_no_job_is_abandoned()
         with open_placement(self.config.execution) as (simulations, host), self._writing(manifest):
+            for proposal in first[: max(0, budget - spent(self.store.runs()))]:
+                self.store.add(proposal)
             loop = Loop(
-                self.store, simulations, host.host(Planner, self.folder), sync=sync, tolerance=tolerance
+                self.store,
+                simulations,
+                host.host(Planner, self.folder, strategy),
+                sync=sync,
+                tolerance=tolerance,
             )
             ending = loop.run(report)
         status = self.status()

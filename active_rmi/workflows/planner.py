@@ -1,6 +1,5 @@
 """Keeps a learner up to date with a campaign folder. This is the object that a host keeps alive."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,18 +7,17 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from active_rmi.config import Config
-from active_rmi.config.schema import available_cores
 from active_rmi.data.assessment import Assessment
 from active_rmi.data.run import Proposal, Run, State
 from active_rmi.data.space import Params
 from active_rmi.errors import ActiveRmiError
-from active_rmi.simulation import load_initial_state
 from active_rmi.store import Store
 from active_rmi.workflows.dispatcher import FAILURES_WITH_NO_SUCCESS
+from active_rmi.workflows.learners import stored_learner
 
 if TYPE_CHECKING:
     from active_rmi.learner import Learner, Sample
+    from active_rmi.learner.strategies import Strategy
 
 
 @dataclass(frozen=True)
@@ -39,16 +37,18 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, folder: Path) -> None:
-        self._store = Store(folder)
-        self._learner = new_learner(self._store.config, self._store.load_model())
+    def __init__(self, folder: Path, strategy: "Strategy | None" = None) -> None:
+        self._store, self._strategy = Store(folder), strategy
+        self._learner = stored_learner(self._store)
 
     def __call__(self, request: Request) -> Plan:
         learner = self._learner
         if request.warm_start is not None:
             learner.restore(request.warm_start)
         pending = [run.params for run in self.catch_up() if run.state is State.PENDING]
-        proposals = learner.ask(request.count, [*pending, *request.queued], budget=request.budget)
+        proposals = learner.ask(
+            request.count, [*pending, *request.queued], budget=request.budget, strategy=self._strategy
+        )
         assessment = learner.assess()
         if assessment:
             self._store.save_model(learner.state)
@@ -63,19 +63,6 @@ class Planner:
         runs = self._store.runs()
         teach(self._learner, self._store, runs)
         return runs
-
-
-def new_learner(config: Config, state: dict[str, Any] | None = None, threads: int | None = None) -> "Learner":
-    # Threads that spin while they wait would starve the simulations that share their cores.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    import torch
-
-    from active_rmi.learner import Learner
-
-    torch.set_num_threads(threads or min(available_cores(), 16))
-    learner = Learner(config.space, config.learner, config.physics, load_initial_state(config))
-    learner.restore(state or {})
-    return learner
 
 
 def teach(learner: "Learner", store: Store, runs: Sequence[Run]) -> None:

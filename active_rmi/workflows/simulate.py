@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from active_rmi.config import DEFAULT_PRESET, Config, ConfigSource, load_config
-from active_rmi.config.schema import available_cores
+from active_rmi.config.execution import available_cores
 from active_rmi.data.fields import Fields
 from active_rmi.data.run import Proposal
 from active_rmi.data.runfile import read_fields

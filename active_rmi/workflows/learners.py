@@ -1,0 +1,39 @@
+"""Builds learners, and loads torch to do so."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from active_rmi.config import Config
+from active_rmi.config.execution import available_cores
+from active_rmi.simulation import load_initial_state
+from active_rmi.store import Store
+
+if TYPE_CHECKING:
+    from active_rmi.learner import Learner
+
+
+def stored_learner(store: Store) -> "Learner":
+    """The campaign's learner as it was last saved, with no run told yet."""
+    return new_learner(store.config, store.load_model(), checkpoints=store.folder / "checkpoints")
+
+
+def new_learner(
+    config: Config,
+    state: dict[str, Any] | None = None,
+    threads: int | None = None,
+    checkpoints: Path | None = None,
+) -> "Learner":
+    # Threads that spin while they wait would starve the simulations that share their cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    import torch
+
+    from active_rmi.learner import Learner
+    from active_rmi.learner.workshop import Workshop
+
+    torch.set_num_threads(threads or min(available_cores(), 16))
+    learner = Learner(
+        config.space, config.learner, config.physics, load_initial_state(config), Workshop(checkpoints)
+    )
+    learner.restore(state or {})
+    return learner
