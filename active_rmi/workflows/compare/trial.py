@@ -18,7 +18,7 @@ from active_rmi.errors import ActiveRmiError
 from active_rmi.executors.slot import Slot
 from active_rmi.store import Store
 from active_rmi.workflows.held_out import StoredRun
-from active_rmi.workflows.planner import new_learner
+from active_rmi.workflows.learners import new_learner
 from active_rmi.workflows.run_cache import cached_id, reserve
 
 REMEMBERED_BYTES = 1e9
