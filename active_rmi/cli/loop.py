@@ -1,14 +1,16 @@
 import shlex
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from active_rmi.cli.interruption import interruptible, leave
 from active_rmi.cli.options import AcceptChanges, ConfigName, ExecutorName, NewFolder, Workers, shown
 from active_rmi.cli.status import describe
 
 if TYPE_CHECKING:
     from active_rmi.workflows.campaign import Campaign, Outcome
+
+EXIT_RUN_AGAIN = 75  # EX_TEMPFAIL
 
 
 def loop(
@@ -29,29 +31,50 @@ def loop(
         float | None,
         typer.Option(help="Stop once the mean error is confidently below this share of the range."),
     ] = None,
+    walltime: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="End within this time, such as 1h50m. Exits 75 if work is left."),
+    ] = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Join this Ray cluster, from one of its nodes.")
+    ] = None,
+    nodes: Annotated[int | None, typer.Option(help="First wait for the cluster to have this many.")] = None,
     accept_changes: AcceptChanges = False,
 ) -> None:
     """Simulate, learn and choose the next points. The same command again resumes."""
-    from active_rmi.cli.progress import progress_display
-    from active_rmi.workflows.campaign import Campaign
+    with interruptible("Interrupted. Every finished run is stored: the same command resumes."):
+        from active_rmi.cli.progress import progress_display
+        from active_rmi.workflows.campaign import Campaign
 
-    campaign = Campaign(
-        folder, config, strategy=strategy, surrogate=surrogate, seed=seed, accept_changes=accept_changes
-    )
-    try:
+        campaign = Campaign(
+            folder, config, strategy=strategy, surrogate=surrogate, seed=seed, accept_changes=accept_changes
+        )
         with progress_display() as report:
             outcome = campaign.run(
-                budget, workers=workers, executor=executor, sync=sync, tolerance=tolerance, report=report
+                budget,
+                workers=workers,
+                executor=executor,
+                sync=sync,
+                tolerance=tolerance,
+                walltime=walltime,
+                address=address,
+                nodes=nodes,
+                report=report,
             )
-    except KeyboardInterrupt:
-        print("Interrupted. Every finished run is stored: the same command resumes.", file=sys.stderr)
-        raise
-    print(_verdict(outcome, tolerance) + describe(outcome.status), _next_steps(campaign, budget), sep="\n")
+    print(_verdict(outcome, tolerance) + describe(outcome.status))
+    if outcome.ending == "walltime":
+        leave(EXIT_RUN_AGAIN)
+    if outcome.ending != "stopped":
+        print(_next_steps(campaign, budget))
 
 
 def _verdict(outcome: "Outcome", tolerance: float | None) -> str:
     if outcome.ending == "tolerance":
         return f"Tolerance met: the mean error over the whole space is confidently below {tolerance:g}.\n"
+    if outcome.ending == "stopped":
+        return "Stopped as asked. The same command resumes.\n"
+    if outcome.ending == "walltime":
+        return "The walltime is used up, and work is left. The same command resumes.\n"
     if outcome.ending == "exhausted":
         return "The space is exhausted: every point in it has been tried.\n"
     return "" if tolerance is None else f"The budget ran out before the tolerance of {tolerance:g} was met.\n"

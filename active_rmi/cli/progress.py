@@ -28,6 +28,13 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
             bar.update(task, total=now.budget, completed=now.spent - now.running, description=_line(now))
             if is_news("trouble", now.trouble) and now.trouble:
                 console.print(f"Filling space for now, since the model could not be fitted: {now.trouble}")
+            if is_news("leaving", now.leaving) and now.leaving and now.running:
+                why = (
+                    "Asked to stop"
+                    if now.leaving == "stopped"
+                    else "The walltime would not cover another run"
+                )
+                console.print(f"{why}. Waiting for {now.running} running simulations.")
             if is_news("counts", (now.completed, now.failed, now.assessment)) and not console.is_terminal:
                 console.print(_line(now))
 

@@ -28,6 +28,8 @@ def describe(standing: "Status") -> str:
         f"Spent {standing.spent} of {standing.budget} simulations: "
         f"{standing.completed} completed, {standing.failed} failed, {standing.pending} pending."
     ]
+    if standing.driver:
+        lines.append(f"{printable(standing.driver)} is running the loop.")
     if free := sum(run.free for run in standing.runs):
         lines.append(f"{free} of these runs came from elsewhere, and cost no budget.")
     if model := standing.assessment:

@@ -1,6 +1,9 @@
 """The commands that look after a campaign's runs."""
 
 from collections.abc import Callable
+from typing import Annotated
+
+import typer
 
 from active_rmi.cli.options import DEFAULT_FOLDER, ConfigName, Folder
 from active_rmi.cli.status import describe
@@ -23,4 +26,27 @@ def cancel(folder: Folder = DEFAULT_FOLDER) -> None:
     print(f"Cancelled {Campaign.open(folder).cancel()} jobs. Their runs stay pending, for `loop` to submit.")
 
 
-COMMANDS: tuple[Callable[..., None], ...] = (reread, cancel)
+def stop(folder: Folder = DEFAULT_FOLDER) -> None:
+    """End a running loop, from any machine, once its running simulations have finished."""
+    from active_rmi.workflows.campaign import Campaign
+
+    if Campaign.open(folder).stop():
+        print("The loop will start nothing more, and end once its running simulations have.")
+    else:
+        print("No loop is running this campaign.")
+
+
+def node(
+    address: Annotated[str, typer.Argument(metavar="HOST:PORT", help="Where the cluster's head listens.")],
+    head: Annotated[bool, typer.Option("--head", help="Be that head.")] = False,
+    cores: Annotated[int | None, typer.Option(min=0, help="[default: all that it may use]")] = None,
+    gpus: Annotated[int | None, typer.Option(min=0, help="[default: all that it sees]")] = None,
+) -> None:
+    """Serve as a node of a Ray cluster until ended. It needs RAY_AUTH_TOKEN, the same on every node."""
+    from active_rmi.config.execution import available_cores
+    from active_rmi.executors.ray.runtime import serve_node
+
+    serve_node(address, available_cores() if cores is None else cores, gpus, head=head)
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (stop, reread, cancel, node)

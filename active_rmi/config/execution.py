@@ -1,27 +1,50 @@
 """The `[execution]` table."""
 
 import os
-from typing import Literal
+import re
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from active_rmi.config.values import Duration, Lines, Plugin, Words
 from active_rmi.data.section import Section
 
 DEFAULT_JOBS = 8
+MAX_WORKERS = 1024
+PRIVATE_RAY = "local"
+
+
+def split_address(address: str) -> tuple[str, int]:
+    parts = re.fullmatch(r"([\w.-]+):(\d{1,5})", address, re.ASCII)
+    if not (parts and 0 < int(parts[2]) < 65536):
+        raise ValueError("give the head of the Ray cluster as HOST:PORT, such as node01:6379")
+    return parts[1], int(parts[2])
+
+
+def _address(given: str) -> str:
+    if given != PRIVATE_RAY:
+        split_address(given)
+    return given
 
 
 class Execution(Section):
     """Where work runs. `cores` and `gpus` are for each simulation."""
 
     executor: Plugin = "ray"
-    workers: int | None = Field(default=None, ge=1, le=1024)
+    workers: int | None = Field(default=None, ge=1, le=MAX_WORKERS)
     cores: int = Field(default=1, ge=1)
     gpus: int = Field(default=0, ge=0)
     learner: Literal["ray", "local"] | None = None
     submit_options: Words = Field(default_factory=list)
     setup: Lines = Field(default_factory=list)
     poll: Duration = 10.0
+    address: Annotated[str, AfterValidator(_address)] | None = None
+    nodes: int | None = Field(default=None, ge=1)
+
+    @property
+    def cluster(self) -> str | None:
+        """The address of the Ray cluster to join, if any."""
+        return None if self.address == PRIVATE_RAY else self.address
 
     @property
     def slots(self) -> int:

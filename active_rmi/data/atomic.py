@@ -2,11 +2,24 @@
 
 import json
 import os
+import re
 import secrets
+import socket
+import time
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from active_rmi.errors import ActiveRmiError
+
+DRAFTS = ".*.part"
+ABANDONED_SECONDS = 3600  # for a draft whose writer is on another machine, and cannot be asked after
+
+
+class DamagedFile(ActiveRmiError, ValueError):
+    """A file that was published whole is so no longer."""
 
 
 @contextmanager
@@ -15,7 +28,7 @@ def publishing(target: Path, *, exclusive: bool = False) -> Iterator[Path]:
 
     With `exclusive` the first writer wins, and any other gets FileExistsError.
     """
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
+    draft = target.with_name(f".{target.name}.{_machine()}-{os.getpid()}-{secrets.token_hex(4)}.part")
     try:
         yield draft
         with draft.open("rb+") as written:
@@ -25,14 +38,32 @@ def publishing(target: Path, *, exclusive: bool = False) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def discard_if_abandoned(draft: Path) -> None:
+    """Remove a draft whose writer was killed."""
+    import psutil
+
+    writer = re.search(rf"\.{_machine()}-(\d+)-\w+\.part$", draft.name)
+    with suppress(OSError):
+        dead = writer and not psutil.pid_exists(int(writer[1]))
+        if dead or time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+            draft.unlink()
+
+
 def write_json(target: Path, record: Any, *, exclusive: bool = False) -> None:
     with publishing(target, exclusive=exclusive) as draft:
         draft.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
 
 
-def read_json(source: Path) -> Any:
+def read_json(source: Path | str) -> Any:
     """The file's record, or None if there is no such file."""
     try:
-        return json.loads(source.read_bytes())
+        with open(source, "rb", buffering=0) as file:  # noqa: PTH123  (a Path costs as much as the read)
+            return json.loads(file.read())
     except (FileNotFoundError, NotADirectoryError):
         return None
+    except ValueError as error:
+        raise DamagedFile(f"{source} is damaged ({error}). Restore it from a copy.") from error
+
+
+def _machine() -> str:
+    return f"{zlib.crc32(socket.gethostname().encode()):08x}"

@@ -37,6 +37,13 @@ class Queueing(Protocol):
         """Take back every attempt that has not started. Its future raises NeverStarted."""
 
 
+@runtime_checkable
+class Elastic(Protocol):
+    """An executor that knows better than the config how many attempts it can run, as nodes come and go."""
+
+    slots: int
+
+
 class Host(Protocol):
     """Keeps one callable object, such as the learner, alive beside the simulations."""
 

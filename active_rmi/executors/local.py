@@ -1,8 +1,10 @@
 """Runs everything on this machine, without Ray."""
 
+import ctypes
 import os
+import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from queue import SimpleQueue
 from typing import Any
 
@@ -10,6 +12,9 @@ from active_rmi.config import Execution
 from active_rmi.errors import InputError
 from active_rmi.executors.slot import Slot
 from active_rmi.store import Attempt
+
+UNWINDING_SECONDS = 2
+LEARNER_THREAD = "learner"
 
 
 class LocalExecutor:
@@ -29,6 +34,8 @@ class LocalExecutor:
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         for slot in self._slots:
+            slot.hang_up()
+        for slot in self._slots:
             slot.close()
 
     def _run(self, attempt: Attempt) -> None:
@@ -43,14 +50,34 @@ class ThreadHost:
     """Keeps an object in a thread of the driver."""
 
     def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1)
+        self._thread = ThreadPoolExecutor(1, LEARNER_THREAD)
+        self._serving: int | None = None  # the thread's id, while the object is being called
+        self._calls: list[Future[Any]] = []
 
     def host(self, build: Callable[..., Any], *arguments: Any) -> Callable[..., Future[Any]]:
         built = self._thread.submit(build, *arguments)
-        return lambda *request: self._thread.submit(lambda: built.result()(*request))
+
+        def call(*request: Any) -> Future[Any]:
+            self._calls = [self._thread.submit(self._serve, built, request)]
+            return self._calls[0]
+
+        return call
 
     def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
+        """A call in progress is interrupted, as Ctrl-C would. Building, which imports libraries, is not."""
+        self._thread.shutdown(wait=False, cancel_futures=True)
+        if (serving := self._serving) is not None:
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(serving), ctypes.py_object(KeyboardInterrupt)
+            )
+            wait(self._calls, UNWINDING_SECONDS)
+
+    def _serve(self, built: Future[Any], request: tuple[Any, ...]) -> Any:
+        try:
+            self._serving = threading.get_ident()
+            return built.result()(*request)
+        finally:
+            self._serving = None
 
 
 def _share_gpus(execution: Execution) -> list[dict[str, str]]:

@@ -36,11 +36,16 @@ class Slot:
         if not replies.readline():
             self._supervisor.wait()
 
-    def close(self) -> None:
+    def hang_up(self) -> None:
+        """Have the supervisor end its attempt and itself, and do not wait for that."""
         self._closed = True
-        assert self._supervisor.stdin and self._supervisor.stdout
+        assert self._supervisor.stdin
         with suppress(BrokenPipeError):
             self._supervisor.stdin.close()
+
+    def close(self) -> None:
+        self.hang_up()
+        assert self._supervisor.stdout
         self._supervisor.wait()
         self._supervisor.stdout.close()
 

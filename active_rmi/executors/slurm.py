@@ -125,6 +125,7 @@ def _call(command: list[str], script: str = "") -> str:
             capture_output=True,
             errors="replace",
             timeout=COMMAND_SECONDS,
+            start_new_session=True,  # or Ctrl-C would make a submission that went through look refused
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise Unavailable(str(error)) from error

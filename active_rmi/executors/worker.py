@@ -1,11 +1,16 @@
 """One attempt, as seen from inside its own process: simulate, check, publish."""
 
+import errno
+import mmap
+import signal
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from typing import Any
 
+from active_rmi.data.fields import Fields
 from active_rmi.data.run import Run
+from active_rmi.data.runfile import read_fields, write_run
 from active_rmi.errors import ActiveRmiError
 from active_rmi.executable import Executable
 from active_rmi.simulation import (
@@ -16,38 +21,92 @@ from active_rmi.simulation import (
     simulator_version,
 )
 from active_rmi.store import Attempt, RawOutput, Store
+from active_rmi.store.presence import present
 
 
-def carry_out(attempt: Attempt) -> None:
+class Shield:
+    """Up from a simulation's end until its outcome is on disk. The supervisor ends no shielded process.
+
+    It is one byte of shared memory, so raising it leaves next to no moment in which a run can be lost.
+    """
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt, self._byte = attempt, mmap.mmap(-1, 1)
+
+    @property
+    def is_up(self) -> bool:
+        return bool(self._byte[0])
+
+    @contextmanager
+    def raised(self) -> Iterator[None]:
+        self._byte[0] = 1
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler sends it to every process of a job
+        with ExitStack() as stack:
+            with suppress(OSError):  # a full disk
+                stack.enter_context(present(self._attempt.storing_file))
+            yield
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        self._byte[0] = 0
+
+
+def carry_out(attempt: Attempt, shield: Shield) -> None:
     """Publish the run or record why it failed. An error in storing it is not its fault, and is raised."""
     store = Store(attempt.campaign)
-    run = store.run(attempt.run_id)
+    run, config = store.run(attempt.run_id), store.config
+    if attempt.is_rescued:
+        with shield.raised():
+            _publish(store, run, attempt, read_fields(attempt.rescue_file))
+        return
     if attempt.raw_output is None:
         _check_decks(store)
+    with ExitStack() as storing:
+        try:
+            if attempt.raw_output is None and config.simulator and config.simulator.function:
+                output = load_simulator(config)(dict(run.params), attempt.workdir)
+            else:
+                output = load_reader(config)(_raw_output(store, run, attempt, shield).folder)
+            storing.enter_context(shield.raised())
+            fields = config.output.read(output)
+        except BaseException as error:
+            if not shield.is_up:
+                storing.enter_context(shield.raised())
+            _blame(attempt, error)
+        else:
+            _publish(store, run, attempt, fields)
+
+
+def _raw_output(store: Store, run: Run, attempt: Attempt, shield: Shield) -> RawOutput:
+    raw = attempt.raw_output
+    if raw is None:
+        Executable(store.config).run(dict(run.params), attempt.workdir)
+        with shield.raised():
+            raw = RawOutput.of(attempt.workdir, simulator_version(store.config, store.manifest.sources))
+            attempt.keep_raw_output(raw)  # at once, since the reader's file may be what is broken
+    attempt.keep_raw_output(replace(raw, reader=reader_version(store.config)))
+    return raw
+
+
+def _blame(attempt: Attempt, error: BaseException) -> None:
+    if attempt.disk_is_full or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        raise error  # it says nothing of the point, and must cost no budget
+    if isinstance(error, ActiveRmiError):
+        attempt.fail(str(error))
+    else:
+        traceback.print_exception(error)
+        attempt.fail(f"{type(error).__name__}: {error}"[:2000])
+
+
+def _publish(store: Store, run: Run, attempt: Attempt, fields: Fields) -> None:
     try:
-        fields = store.config.output.read(_output(store, run, attempt))
+        store.publish(run, fields, attempt)
     except ActiveRmiError as error:
         attempt.fail(str(error))
-    except BaseException as error:
-        traceback.print_exc()
-        attempt.fail(f"{type(error).__name__}: {error}"[:2000])
-    else:
-        try:
-            store.publish(run, fields)
-        except ActiveRmiError as error:
-            attempt.fail(str(error))
-
-
-def _output(store: Store, run: Run, attempt: Attempt) -> Mapping[str, Any]:
-    config, raw = store.config, attempt.raw_output
-    if raw is None and config.simulator and config.simulator.function:
-        return load_simulator(config)(dict(run.params), attempt.workdir)
-    if raw is None:
-        Executable(config).run(dict(run.params), attempt.workdir)
-        raw = RawOutput.of(attempt.workdir, simulator_version(config, store.manifest.sources))
-        attempt.keep_raw_output(raw)  # at once, since the reader's file may be what is broken
-    attempt.keep_raw_output(replace(raw, reader=reader_version(config)))
-    return load_reader(config)(raw.folder)
+    except Exception:
+        if store.is_current(attempt) and attempt.raw_output is None:  # it is nowhere but in memory
+            write_run(attempt.rescue_file, run.params, fields, store.config.units)
+        raise
+    if attempt.is_rescued:
+        attempt.rescue_file.unlink()
 
 
 def _check_decks(store: Store) -> None:

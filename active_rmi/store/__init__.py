@@ -1,7 +1,7 @@
 """The campaign folder: the only durable state."""
 
 from active_rmi.store.attempt import Attempt, RawOutput
-from active_rmi.store.claim import claimed
+from active_rmi.store.claim import Claim, check_unclaimed, claimed, running_loop
 from active_rmi.store.folder import Manifest, Store
 
-__all__ = ["Attempt", "Manifest", "RawOutput", "Store", "claimed"]
+__all__ = ["Attempt", "Claim", "Manifest", "RawOutput", "Store", "check_unclaimed", "claimed", "running_loop"]

@@ -1,12 +1,18 @@
 """One try at a run, in a folder of its own."""
 
+import os
+import shutil
+import tempfile
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
 from active_rmi.data.atomic import read_json, write_json
+from active_rmi.data.sources import digest
 
 TAIL_BYTES = 4000
+FULL_DISK_BYTES = 65536
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,47 @@ class Attempt:
         except FileExistsError:
             return False
         return True
+
+    def end(self) -> None:
+        """Note when it first ended. Reading its output again takes no part in its duration."""
+        with suppress(OSError):
+            (self.folder / "ended").touch(exist_ok=False)
+
+    @property
+    def seconds(self) -> float | None:
+        """How long it ran, with no time in a queue."""
+        marker, started = self.folder / "ended", self.started
+        return marker.stat().st_mtime - started if started and marker.exists() else None
+
+    @property
+    def outbox(self) -> Path:
+        """Its result is published by a rename out of this folder, so without it nothing can be."""
+        return self.folder / "outbox"
+
+    def close_outbox(self) -> None:
+        closed = self.folder / "closed-outbox"
+        with suppress(FileNotFoundError):
+            self.outbox.replace(closed)  # in one step, which emptying it would not be
+        shutil.rmtree(closed, ignore_errors=True)
+
+    @property
+    def storing_file(self) -> Path:
+        """Shows the presence of a process whose simulation is over, and which is storing the outcome."""
+        return self.folder / "storing.json"
+
+    @property
+    def rescue_file(self) -> Path:
+        """Where a result goes that the campaign's disk would not take."""
+        return Path(tempfile.gettempdir(), f"active-rmi-{digest([str(self.folder), self.started])}.h5")
+
+    @property
+    def is_rescued(self) -> bool:
+        return self.rescue_file.is_file() and self.rescue_file.lstat().st_uid == os.getuid()
+
+    @property
+    def disk_is_full(self) -> bool:
+        usage = shutil.disk_usage(self.folder)
+        return usage.free < FULL_DISK_BYTES < usage.total  # some file systems report no size at all
 
     @property
     def raw_output(self) -> RawOutput | None:

@@ -1,67 +1,75 @@
-"""One driver at a time for each campaign, without file locks."""
+"""One driver at a time for each campaign, and the way to ask it to stop."""
 
-import os
-import socket
-import threading
-import time
+import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
-from active_rmi.data.atomic import read_json, write_json
+from active_rmi.data.atomic import read_json
 from active_rmi.errors import InputError
+from active_rmi.store.presence import present, who_is_present
 
-HEARTBEAT_SECONDS = 10
-SILENT_SECONDS = 120  # after this, a driver on another machine counts as dead
+BUSY = "is already running this campaign. Wait for it, end it with `stop`, or choose another --dir."
+
+
+@dataclass(frozen=True)
+class Claim:
+    file: Path
+    token: str  # new for each claim, so that a request to stop reaches no later one
+    driver: str
+    looping: bool
+
+    @property
+    def stop_file(self) -> Path:
+        return self.file.with_name(f"{self.token}.stop")
+
+    @property
+    def is_held(self) -> bool:
+        return (read_json(self.file) or {}).get("token") == self.token
+
+
+def live_claims(campaign: Path) -> list[Claim]:
+    return [
+        Claim(file, held.get("token", ""), f"Process {held['pid']} on {held['host']}", bool(held.get("loop")))
+        for file in _claim_files(campaign)
+        if (held := who_is_present(file))
+    ]
+
+
+def running_loop(campaign: Path) -> Claim | None:
+    return next((claim for claim in live_claims(campaign) if claim.looping), None)
+
+
+def check_unclaimed(campaign: Path, own: Path | None = None) -> None:
+    for claim in live_claims(campaign):
+        if claim.file != own:
+            raise InputError(f"{claim.driver} {BUSY}")
 
 
 @contextmanager
-def claimed(campaign: Path) -> Iterator[None]:
+def claimed(campaign: Path, *, looping: bool = False) -> Iterator[Claim]:
     """Hold the campaign. Claims are numbered, so of two drivers that find the last one dead, one wins."""
     folder = campaign / "drivers"
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write in {campaign}: {error.strerror}.") from error
-    busy = "is already running this campaign. Wait for it, or choose another --dir."
-    last = max((int(file.stem) for file in folder.glob("[0-9]*.json")), default=0)
-    if holder := _live_holder(folder / f"{last}.json"):
-        raise InputError(f"{holder} {busy}")
-    claim = folder / f"{last + 1}.json"
-    own = {"host": socket.gethostname(), "pid": os.getpid(), "started": _start_time(psutil.Process())}
-    try:
-        write_json(claim, own, exclusive=True)
-    except FileExistsError as error:
-        raise InputError(f"Another process {busy}") from error
-    released = threading.Event()
-    threading.Thread(target=_beat, args=(claim, released), daemon=True).start()
-    try:
-        yield
-    finally:
-        released.set()
-        claim.unlink(missing_ok=True)
+    earlier, requests = _claim_files(campaign), list(folder.glob("*.stop"))
+    check_unclaimed(campaign)
+    number = 1 + max((int(file.stem) for file in earlier), default=0)
+    claim = Claim(folder / f"{number}.json", secrets.token_hex(8), "This process", looping)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(present(claim.file, exclusive=True, token=claim.token, loop=looping))
+        except FileExistsError as error:
+            raise InputError(f"Another process {BUSY}") from error
+        stack.callback(claim.stop_file.unlink, missing_ok=True)
+        check_unclaimed(campaign, claim.file)  # a rival that counted at another moment has another number
+        for file in (*earlier, *requests):
+            file.unlink(missing_ok=True)
+        yield claim
 
 
-def _start_time(process: psutil.Process) -> float:
-    return process.create_time() - psutil.boot_time()  # unmoved when the clock is set
-
-
-def _live_holder(claim: Path) -> str | None:
-    holder = read_json(claim)
-    alive = False
-    with suppress(psutil.NoSuchProcess, FileNotFoundError):
-        if holder and holder["host"] != socket.gethostname():
-            alive = time.time() - claim.stat().st_mtime < SILENT_SECONDS
-        elif holder:
-            process = psutil.Process(holder["pid"])
-            same = abs(_start_time(process) - holder["started"]) < 2
-            alive = same and process.status() != psutil.STATUS_ZOMBIE
-    return f"Process {holder['pid']} on {holder['host']}" if alive else None
-
-
-def _beat(claim: Path, released: threading.Event) -> None:
-    while not released.wait(HEARTBEAT_SECONDS):
-        with suppress(OSError):
-            os.utime(claim)
+def _claim_files(campaign: Path) -> list[Path]:
+    return [file for file in campaign.glob("drivers/*.json") if file.stem.isdigit()]

@@ -1,6 +1,6 @@
 """The campaign folder. Every file in it is published whole, and a run's state is read off its files."""
 
-import json
+import os
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from active_rmi.config import Config
-from active_rmi.data.atomic import read_json, write_json
+from active_rmi.data.atomic import DamagedFile, read_json, write_json
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.data.run import Proposal, Run, State
 from active_rmi.data.space import Params
@@ -37,7 +37,8 @@ class Store:
         self.folder = Path(folder).expanduser().resolve()
         self._manifest_file = self.folder / "campaign.json"
         self._layout_file = self.folder / "layout.json"
-        self._model_file = self.folder / "model.json"
+        self.model_file = self.folder / "model.json"
+        self._next_id: int | None = None
 
     def exists(self) -> bool:
         return self._manifest_file.is_file()
@@ -61,7 +62,9 @@ class Store:
             if record["format"] > FORMAT_VERSION:
                 raise InputError(f"{self.folder} was written by a newer active-rmi. Upgrade to open it.")
             return Manifest.model_validate(record)
-        except (json.JSONDecodeError, KeyError, TypeError, ValidationError) as error:
+        except DamagedFile as error:
+            raise InputError(str(error)) from error
+        except (KeyError, TypeError, ValidationError) as error:
             raise InputError(f"{self._manifest_file} is damaged: {error}") from error
 
     def save_manifest(self, manifest: Manifest) -> None:
@@ -80,40 +83,44 @@ class Store:
         return record and Layout.from_json(record)
 
     def runs(self) -> list[Run]:
-        ids = sorted(int(file.parent.name) for file in self.folder.glob("runs/[0-9]*/proposal.json"))
-        return [self.run(run_id) for run_id in ids]
+        return [run for run in map(self._read_run, self._ids()) if run]
 
     def run(self, run_id: int) -> Run:
-        folder = self._run_folder(run_id)
-        proposal = read_json(folder / "proposal.json")
-        if proposal is None:
+        run = self._read_run(run_id)
+        if run is None:
             raise InputError(f"There is no run {run_id} in {self.folder}.")
-        attempts = self.attempts(run_id)
-        known = proposal | {"id": run_id, "attempts": len(attempts)}
-        if (folder / "result.h5").exists():
-            return Run(**known, state=State.COMPLETED, file=folder / "result.h5")
-        reason = attempts[-1].failure if attempts else None
-        return Run(**known, state=State.FAILED if reason else State.PENDING, reason=reason)
+        return run
 
     def add(self, proposal: Proposal, run_id: int | None = None) -> Run:
         """Record a proposal under the next free id. An id that is given and taken raises FileExistsError."""
-        chosen = run_id
-        if chosen is None:
-            chosen = 1 + max((int(folder.name) for folder in self.folder.glob("runs/[0-9]*")), default=-1)
-            if chosen and not (self._run_folder(chosen - 1) / "proposal.json").exists():
-                chosen -= 1  # a driver died between making the folder and filling it
-        self._run_folder(chosen).mkdir(parents=True, exist_ok=True)
-        write_json(self._run_folder(chosen) / "proposal.json", asdict(proposal), exclusive=True)
-        return Run(**asdict(proposal), id=chosen)
+        if run_id is not None:
+            self._run_folder(run_id).mkdir(parents=True, exist_ok=True)
+            write_json(self._run_folder(run_id) / "proposal.json", asdict(proposal), exclusive=True)
+            return Run(**asdict(proposal), id=run_id)
+        while True:
+            chosen, self._next_id = self._next_id or self._first_free_id(), None
+            if self._run_folder(chosen).is_file():
+                raise InputError(f"{self._run_folder(chosen)} is in a new run's way. Move it elsewhere.")
+            with suppress(FileExistsError):  # another process has added runs meanwhile
+                run = self.add(proposal, chosen)
+                self._next_id = chosen + 1
+                return run
 
     def attempts(self, run_id: int) -> list[Attempt]:
-        folders = self._run_folder(run_id).glob("attempt-*")
-        return [Attempt(folder) for folder in sorted(folders, key=lambda f: int(f.name.partition("-")[2]))]
+        folder = self._run_folder(run_id)
+        return [Attempt(folder / f"attempt-{number}") for number in _attempt_numbers(_names(folder))]
 
     def new_attempt(self, run_id: int) -> Attempt:
-        attempt = Attempt(self._run_folder(run_id) / f"attempt-{len(self.attempts(run_id)) + 1}")
+        """Once this returns, no earlier attempt can publish, even if it is still running somewhere."""
+        earlier, folder = self.attempts(run_id), self._run_folder(run_id)
+        attempt = Attempt(folder / f"attempt-{max(_attempt_numbers(_names(folder)), default=0) + 1}")
         attempt.workdir.mkdir(parents=True)
+        for superseded in earlier:
+            superseded.close_outbox()
         return attempt
+
+    def is_current(self, attempt: Attempt) -> bool:
+        return attempt in self.attempts(attempt.run_id)[-1:]
 
     def withdraw(self, attempt: Attempt) -> Run | None:
         """Forget an attempt that never started, and its run too if that has had no other."""
@@ -121,6 +128,7 @@ class Store:
             shutil.rmtree(attempt.folder)
         if self.attempts(attempt.run_id):
             return self.run(attempt.run_id)
+        self._next_id = None
         (attempt.folder.parent / "proposal.json").unlink()
         shutil.rmtree(attempt.folder.parent)
         return None
@@ -133,7 +141,7 @@ class Store:
 
     def reopen(self, runs: Iterable[Run]) -> None:
         """Make ended runs pending again. Their results are set aside, and what was learned is dropped."""
-        self._model_file.unlink(missing_ok=True)
+        self.model_file.unlink(missing_ok=True)
         for run in runs:
             attempt = self.attempts(run.id)[-1]
             attempt.forget_failure()
@@ -153,23 +161,29 @@ class Store:
         assert settled is not None
         return settled
 
-    def publish(self, run: Run, fields: Fields) -> None:
-        """Store a run's output on the campaign's layout."""
+    def publish(self, run: Run, fields: Fields, by: Attempt | None = None) -> None:
+        """Store a run's output on the campaign's layout. A superseded attempt gets an OSError."""
         from active_rmi.data.runfile import write_run  # `status` need not wait for h5py
+
+        def deliver(target: Path, content: Fields) -> None:
+            written = by.outbox / target.name if by else target
+            write_run(written, run.params, content, self.config.units)
+            written.replace(target)
 
         layout = self.settle(fields)
         kept = fields.resampled(layout)
-        self.uncropped(run.id).unlink(missing_ok=True)
         if self.config.output.t is None and fields.layout.outlasts(layout):
-            write_run(self.uncropped(run.id), run.params, fields, self.config.units)
-        write_run(self._run_folder(run.id) / "result.h5", run.params, kept, self.config.units)
+            deliver(self.uncropped(run.id), fields)
+        elif by is None or by.outbox.exists():
+            self.uncropped(run.id).unlink(missing_ok=True)
+        deliver(self._run_folder(run.id) / "result.h5", kept)
 
     def uncropped(self, run_id: int) -> Path:
         """Where a run is kept whole if it outlasts times that only another run, and not the user, has set."""
         return self._run_folder(run_id) / "uncropped.h5"
 
     def replace_layout(self, layout: Layout) -> None:
-        self._model_file.unlink(missing_ok=True)
+        self.model_file.unlink(missing_ok=True)
         write_json(self._layout_file, layout.to_json())
 
     def reject(self, run: Run, reason: str) -> None:
@@ -180,15 +194,18 @@ class Store:
 
     def load_model(self) -> dict[str, Any] | None:
         """The learner's last state. It is only a cache, so a damaged one counts as none."""
-        with suppress(ValueError):
-            return read_json(self._model_file)
+        with suppress(DamagedFile):
+            return read_json(self.model_file)
         return None
 
     def save_model(self, state: dict[str, Any]) -> None:
-        write_json(self._model_file, state)
+        write_json(self.model_file, state)
+
+    def round_files(self) -> list[Path]:
+        return sorted(self.folder.glob("rounds/*.json"))
 
     def last_round(self) -> dict[str, Any] | None:
-        files = sorted(self.folder.glob("rounds/*.json"))
+        files = self.round_files()
         return read_json(files[-1]) if files else None
 
     def save_round(self, first_run: int, record: dict[str, Any]) -> None:
@@ -197,3 +214,36 @@ class Store:
 
     def _run_folder(self, run_id: int) -> Path:
         return self.folder / "runs" / f"{run_id:04d}"
+
+    def _ids(self) -> list[int]:
+        return sorted(int(name) for name in _names(self.folder / "runs") if name.isdigit())
+
+    def _first_free_id(self) -> int:
+        last = max(self._ids(), default=0)
+        # A driver may have died between making a folder and filling it.
+        return last + (self._run_folder(last) / "proposal.json").exists()
+
+    def _read_run(self, run_id: int) -> Run | None:
+        """One listing and one small read, with no Path built in vain: `status` does this for every run."""
+        folder = f"{self.folder}/runs/{run_id:04d}"
+        proposal = read_json(f"{folder}/proposal.json")
+        if proposal is None:
+            return None
+        names = _names(folder)
+        known = proposal | {"id": run_id, "attempts": len(attempts := _attempt_numbers(names))}
+        if "result.h5" in names:
+            return Run(**known, state=State.COMPLETED, file=Path(folder, "result.h5"))
+        reason = Attempt(Path(folder, f"attempt-{attempts[-1]}")).failure if attempts else None
+        return Run(**known, state=State.FAILED if reason else State.PENDING, reason=reason)
+
+
+def _names(folder: Path | str) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _attempt_numbers(names: list[str]) -> list[int]:
+    numbers = (name.removeprefix("attempt-") for name in names if name.startswith("attempt-"))
+    return sorted(int(number) for number in numbers if number.isdigit())

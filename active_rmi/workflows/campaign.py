@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,23 +14,25 @@ from active_rmi.config.decks import check_room, with_deck_formats
 from active_rmi.data.fields import Prediction
 from active_rmi.data.run import Proposal, Run, State, spent
 from active_rmi.errors import ActiveRmiError, InputError
-from active_rmi.executors.batch import BatchExecutor
 from active_rmi.simulation import check_initial_state, check_simulator, load_reader, simulator_sources
-from active_rmi.store import Attempt, Manifest, Store, claimed
+from active_rmi.store import Manifest, Store, check_unclaimed, claimed, running_loop
+from active_rmi.store.repair import is_damaged, repair, set_result_aside
 from active_rmi.workflows.changes import check_changes
 from active_rmi.workflows.checking import check_learner
-from active_rmi.workflows.dispatcher import describe_failure
+from active_rmi.workflows.dispatcher import Dispatcher, describe_failure
 from active_rmi.workflows.evaluate import evaluate
 from active_rmi.workflows.exporting import export
 from active_rmi.workflows.held_out import HeldOut, Report
 from active_rmi.workflows.importing import Imported, Importer
+from active_rmi.workflows.jobs import cancel_jobs, check_no_job_is_abandoned, queued
 from active_rmi.workflows.ledger import Ledger
 from active_rmi.workflows.loop import Ending, Loop, Progress
-from active_rmi.workflows.placement import open_executor, open_placement
+from active_rmi.workflows.placement import on_cluster, open_placement
 from active_rmi.workflows.planner import Planner, Request
 from active_rmi.workflows.reread import reread
 from active_rmi.workflows.resettle import longer_layout, resettle
 from active_rmi.workflows.status import Status, read_status
+from active_rmi.workflows.walltime import Walltime
 
 if TYPE_CHECKING:
     from active_rmi.learner.model import Model
@@ -96,13 +98,17 @@ class Campaign:
         executor: str | None = None,
         sync: bool = False,
         tolerance: float | None = None,
+        walltime: float | str | None = None,
+        address: str | None = None,
+        nodes: int | None = None,
         report: Callable[[Progress], None] = lambda progress: None,
         strategy: "Strategy | None" = None,
         first: Sequence[Proposal] = (),
     ) -> Outcome:
         """Simulate and learn until `budget` runs are spent in all, or the error is within `tolerance`.
 
-        For this call alone, the points in `first` go first, and `strategy` chooses the rest.
+        For this call alone: it ends within `walltime`; it joins the Ray cluster at `address`, once that has
+        so many `nodes`; the points in `first` go first; and `strategy` chooses the rest.
         """
         if not 1 <= budget <= MAX_BUDGET:
             raise InputError(f"The budget must be from 1 to {MAX_BUDGET:,} simulations, not {budget}.")
@@ -110,31 +116,40 @@ class Campaign:
             raise InputError(
                 f"The tolerance must be a positive share of the range, such as 0.005, not {tolerance}."
             )
-        execution = {"workers": workers, "executor": executor}
+        limit = Walltime.of(walltime)
+        execution = {"workers": workers, "executor": executor or (address and "ray")}
         self.config = with_deck_formats(override(self.config, execution=execution))
         plugins.check(self.config.execution.executor, "executors")
+        placed = on_cluster(self.config, address, nodes)
         check_simulator(self.config)
         manifest = self._checked_manifest(budget)
         check_room(self.config, budget + sum(run.free for run in self.store.runs()))
-        self._check_no_job_is_abandoned()
-        with open_placement(self.config.execution) as (simulations, host), self._writing(manifest):
+        check_no_job_is_abandoned(self.folder, self.config.execution, accepted=self._accept_changes)
+        check_unclaimed(self.folder)
+        # The claim is taken last, so that a mistake writes nothing, and kept until all work has ended.
+        with ExitStack() as held, open_placement(placed, self.folder) as (simulations, host):
+            claim = held.enter_context(claimed(self.folder, looping=True))
+            self._bring_up_to_date(manifest, repairing=True)
             for proposal in first[: max(0, budget - spent(self.store.runs()))]:
                 self.store.add(proposal)
-            loop = Loop(
-                self.store,
-                simulations,
-                host.host(Planner, self.folder, strategy),
-                sync=sync,
-                tolerance=tolerance,
+            planner = host.host(Planner, self.folder, strategy)
+            dispatcher = Dispatcher(self.store, simulations, placed.execution.slots)
+            ending = Loop(self.store, claim, dispatcher, planner, limit, sync=sync, tolerance=tolerance).run(
+                report
             )
-            ending = loop.run(report)
         status = self.status()
-        if status.failed and not status.completed:
+        if status.failed and not status.completed and ending not in ("stopped", "walltime"):
             last = next(run for run in reversed(status.runs) if run.state is State.FAILED)
             raise ActiveRmiError(
                 f"Every simulation failed.\n{describe_failure(self.store.attempts(last.id)[-1])}"
             )
         return Outcome(ending, status)
+
+    def stop(self) -> bool:
+        """Ask the running loop, on any machine, to end once its simulations have. False if there is none."""
+        if loop := running_loop(self.folder):
+            loop.stop_file.touch()
+        return loop is not None
 
     def ask(self, count: int = 1) -> list[Run]:
         """The next points to simulate, recorded as pending until `tell` hears of them."""
@@ -144,7 +159,8 @@ class Campaign:
         check_initial_state(self.config)
         check_room(self.config, len(self.store.runs()) + count)
         manifest.budget = max(manifest.budget, spent(self.store.runs()) + count)
-        with self._writing(manifest):
+        with claimed(self.folder):
+            self._bring_up_to_date(manifest)
             plan = self._planner(Request(count, manifest.budget))
             return [self.store.add(replace(proposal, external=True)) for proposal in plan.proposals]
 
@@ -163,7 +179,10 @@ class Campaign:
             self._save(self._checked_manifest())
         ledger = Ledger(self.store, self.config.space)
         run = ledger.find(params)
-        if run and run.state is State.COMPLETED:
+        if run and run.file and is_damaged(run.file):
+            set_result_aside(run)
+            ledger = Ledger(self.store, self.config.space)
+        elif run and run.file:
             raise InputError(f"Run {run.id} already has a result for {params}.")
         return ledger.record(params, fields or failure, "told")
 
@@ -173,7 +192,8 @@ class Campaign:
         check_initial_state(self.config)
         importer = Importer(Path(source).expanduser(), self.config, self.store)
         typical = None if self.store.layout else importer.typical_run()
-        with self._writing(manifest):
+        with claimed(self.folder):
+            self._bring_up_to_date(manifest, repairing=True)
             if typical:
                 self.store.settle(typical)
             return importer.add(report)
@@ -189,20 +209,14 @@ class Campaign:
     def reread(self) -> list[Run]:
         """Read every finished run again. Other commands do so unasked when the reader's own file changes."""
         load_reader(self.config)
-        with self._writing(
-            self._checked_manifest(Store(self.folder).manifest.budget), everything=True
-        ) as runs:
-            return runs
+        manifest = self._checked_manifest(Store(self.folder).manifest.budget)
+        with claimed(self.folder):
+            return self._bring_up_to_date(manifest, everything=True)
 
     def cancel(self) -> int:
         """End the batch jobs that a stopped driver left, and count them. Their runs stay pending."""
         with claimed(self.folder):
-            if attempts := self._queued():
-                with open_executor(self.store.config.execution) as executor:
-                    if not isinstance(executor, BatchExecutor):
-                        raise InputError("This campaign has moved to an executor that has no queue.")
-                    executor.cancel(attempts)
-        return len(attempts)
+            return cancel_jobs(self.store)
 
     def predict(self, params: Mapping[str, object], times: Sequence[float] | None = None) -> Prediction:
         """The fields at a point, at the campaign's times or at any between its first and last."""
@@ -222,8 +236,8 @@ class Campaign:
         return self.model().predict(checked, times)
 
     def model(self) -> "Model":
-        """The model of every run completed so far."""
-        return self._planner.learner.model()
+        """The model of every run completed so far or, while a loop is running, its latest fit."""
+        return self._planner.model()
 
     def evaluate(
         self,
@@ -253,28 +267,18 @@ class Campaign:
         check_changes(stored.manifest, manifest, accepted=self._accept_changes, proven=proven)
         return manifest
 
-    def _queued(self) -> list[Attempt]:
-        pending = [run for run in self.store.runs() if run.state is State.PENDING]
-        return [a for run in pending for a in self.store.attempts(run.id) if a.job_file.exists()]
-
-    def _check_no_job_is_abandoned(self) -> None:
-        was = Store(self.folder).config.execution.executor if self._queued() else None
-        if was not in (None, self.config.execution.executor) and not self._accept_changes:
-            raise InputError(
-                f"This campaign has jobs in the queue. Adopt them with --executor {was}, end them with "
-                "`cancel`, or give them up with --accept-changes."
-            )
-
-    @contextmanager
-    def _writing(self, manifest: Manifest, *, everything: bool = False) -> Iterator[list[Run]]:
-        """Hold the campaign under these settings. Yields the runs that were read again to suit them."""
-        with claimed(self.folder):
-            self._save(manifest)
-            if runs := reread(self.store, everything=everything):
-                self.__dict__.pop("_planner", None)
-            if (layout := longer_layout(self.store, self.store.runs())) and not self._queued():
-                resettle(self.store, layout)
-            yield runs
+    def _bring_up_to_date(
+        self, manifest: Manifest, *, repairing: bool = False, everything: bool = False
+    ) -> list[Run]:
+        """Suit the claimed folder to these settings. Returns the runs that were read again to that end."""
+        self._save(manifest)
+        if repairing:
+            repair(self.store)
+        if runs := reread(self.store, everything=everything):
+            self.__dict__.pop("_planner", None)
+        if (layout := longer_layout(self.store, self.store.runs())) and not queued(self.store):
+            resettle(self.store, layout)
+        return runs
 
     def _save(self, manifest: Manifest) -> None:
         if self.store.exists() and self.store.config != manifest.config:

@@ -20,24 +20,23 @@ class Ledger:
             -1, space.dimension
         )
         self._units = space.to_unit(run.params for run in self._runs)
+        self._suggested = np.array([_awaits_answer(run) for run in self._runs], dtype=bool)
 
     def find(self, params: Params) -> Run | None:
         """The run at this point, or else the suggestion that it answers."""
-        distances = self._distances(params)
-        suggested = np.array([run.external and not (run.file or run.free) for run in self._runs], dtype=bool)
-        for fits in (self._same(params), suggested & (distances <= ANSWER_SHARE)):
-            if fits.any():
-                return self._runs[int(np.where(fits, distances, np.inf).argmin())]
-        return None
+        index, _ = self._locate(params)
+        return None if index is None else self._runs[index]
 
     def record(self, params: Params, outcome: Fields | str, origin: str, raw: RawOutput | None = None) -> Run:
         """Store fields, or the reason for a failure. A point that nobody asked for costs no budget."""
         if isinstance(outcome, Fields):
             outcome.resampled(self._store.settle(outcome))  # what does not fit is refused before any record
-        run = self.find(params) or self._added(Proposal(params, origin, free=True, external=True))
+        index, same = self._locate(params)
+        if index is None:
+            index, same = self._add(Proposal(params, origin, free=True, external=True)), True
+        run = self._runs[index]
         assert run.state is not State.COMPLETED
-        index = self._runs.index(run)
-        if not self._same(params)[index]:
+        if not same:
             run = self._store.move(run, params)
             self._values[index], self._units[index] = list(params.values()), self._space.to_unit([params])
         if isinstance(outcome, str):
@@ -48,21 +47,32 @@ class Ledger:
             if raw:
                 attempt.keep_raw_output(raw)
             self._store.publish(run, outcome)
-        self._runs[index] = self._store.run(run.id)
-        return self._runs[index]
+        run = self._runs[index] = self._store.run(run.id)
+        self._suggested[index] = _awaits_answer(run)
+        return run
 
-    def _added(self, proposal: Proposal) -> Run:
+    def _add(self, proposal: Proposal) -> int:
         self._runs.append(self._store.add(proposal))
         self._values = np.vstack([self._values, list(proposal.params.values())])
         self._units = np.vstack([self._units, self._space.to_unit([proposal.params])])
-        return self._runs[-1]
+        self._suggested = np.append(self._suggested, False)
+        return len(self._runs) - 1
 
-    def _distances(self, params: Params) -> np.ndarray:
-        return np.abs(self._units - self._space.to_unit([params])).max(axis=1)
+    def _locate(self, params: Params) -> tuple[int | None, bool]:
+        """The index of the run that `find` gives, and whether it is at this very point."""
+        unit = self._space.to_unit([params])[0]
+        near = np.flatnonzero(np.abs(self._units[:, 0] - unit[0]) <= ANSWER_SHARE)
+        distances = np.abs(self._units[near] - unit).max(axis=1)
+        close = np.isclose(self._values[near], list(params.values()), rtol=FLOAT32_ROUNDING, atol=0)
+        same = close.all(axis=1) & (distances <= SAME_SHARE)
+        for fits in (same, self._suggested[near] & (distances <= ANSWER_SHARE)):
+            if fits.any():
+                return int(near[np.where(fits, distances, np.inf).argmin()]), fits is same
+        return None, False
 
-    def _same(self, params: Params) -> np.ndarray:
-        close = np.isclose(self._values, list(params.values()), rtol=FLOAT32_ROUNDING, atol=0)
-        return close.all(axis=1) & (self._distances(params) <= SAME_SHARE)
+
+def _awaits_answer(run: Run) -> bool:
+    return run.external and not (run.file or run.free)
 
 
 def within_bounds(params: Params, space: Space) -> Params:

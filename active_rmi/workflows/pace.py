@@ -4,14 +4,22 @@ import math
 from collections import deque
 from statistics import fmean
 
+from active_rmi.store import Attempt
+
+RECENT_RUNS = 16
 MARGIN = 1.5  # refits get slower as runs arrive, and runs are uneven
 
 
 class Pace:
     def __init__(self, slots: int = 1) -> None:
         self._slots = slots
-        self.runs: deque[float] = deque(maxlen=16)
+        self.runs: deque[float] = deque(maxlen=RECENT_RUNS)  # from submission, so with any time in a queue
+        self.simulations: deque[float] = deque(maxlen=RECENT_RUNS)  # earlier drivers' too
         self.refits: deque[float] = deque(maxlen=3)
+
+    def note(self, completed: Attempt) -> None:
+        if (seconds := completed.seconds) is not None:
+            self.simulations.append(seconds)
 
     @property
     def refit_in_runs(self) -> float:

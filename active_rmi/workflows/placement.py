@@ -2,28 +2,44 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 from active_rmi import plugins
-from active_rmi.config import Execution
+from active_rmi.config import Config, Execution, override
+from active_rmi.errors import InputError
 from active_rmi.executors import Executor, Host
 from active_rmi.executors.local import ThreadHost
 from active_rmi.executors.ray import RayExecutor
+from active_rmi.executors.ray.sharing import check_shared
 
 
 def open_executor(execution: Execution) -> closing[Executor]:
     return closing(plugins.load(execution.executor, "executors")(execution))
 
 
+def on_cluster(config: Config, address: str | None, nodes: int | None) -> Config:
+    """The config for one call. An allocation's address is not to be stored, since it ends with the job."""
+    placed = override(config, execution={"address": address, "nodes": nodes})
+    if address and placed.execution.executor != "ray":
+        raise InputError(
+            f"--address names a Ray cluster, so leave out --executor {placed.execution.executor}."
+        )
+    if nodes and not placed.execution.cluster:
+        raise InputError("--nodes counts the nodes of a Ray cluster. Name it with --address.")
+    return placed
+
+
 @contextmanager
-def open_placement(execution: Execution) -> Iterator[tuple[Executor, Host]]:
+def open_placement(config: Config, folder: Path) -> Iterator[tuple[Executor, Host]]:
+    execution = config.execution
     with ExitStack() as stack:
-        thread = stack.enter_context(closing(ThreadHost()))  # closed last, since a refit cannot be cut short
+        host: Host = stack.enter_context(closing(ThreadHost()))
         executor = stack.enter_context(open_executor(execution))
         if isinstance(executor, RayExecutor):
+            if execution.cluster:
+                check_shared(executor, config, folder)
             executor.open_slots()
-        if isinstance(executor, RayExecutor) and execution.learner != "local":
-            yield executor, executor
+            host = host if execution.learner == "local" else executor
         elif execution.learner == "ray":
-            yield executor, stack.enter_context(closing(RayExecutor(Execution(workers=1))))
-        else:
-            yield executor, thread
+            host = stack.enter_context(closing(RayExecutor(Execution(workers=1))))
+        yield executor, host

@@ -1,23 +1,30 @@
 """Keeps a learner up to date with a campaign folder. This is the object that a host keeps alive."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from active_rmi.data.assessment import Assessment
 from active_rmi.data.run import Proposal, Run, State
 from active_rmi.data.space import Params
-from active_rmi.errors import ActiveRmiError
-from active_rmi.store import Store
+from active_rmi.store import Store, running_loop
+from active_rmi.store.repair import DamagedResult, checked, is_truncated
 from active_rmi.workflows.dispatcher import FAILURES_WITH_NO_SUCCESS
 from active_rmi.workflows.learners import stored_learner
 
 if TYPE_CHECKING:
     from active_rmi.learner import Learner, Sample
+    from active_rmi.learner.model import Model
     from active_rmi.learner.strategies import Strategy
+
+LEARNED = ("parameters", "simulator", "physics", "learner")  # the tables that a learner is built from
+Stamp = tuple[str, int, int, int] | None
+T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,35 +41,105 @@ class Plan:
     assessment: Assessment | None
     state: dict[str, Any]
     trouble: str | None  # why there is no model, if a fit failed
+    unlearned: Sequence[int] = ()  # the runs that had no result, or a damaged one
 
 
 class Planner:
     def __init__(self, folder: Path, strategy: "Strategy | None" = None) -> None:
         self._store, self._strategy = Store(folder), strategy
+        self._stamp = _stamp(self._store.model_file)  # of the saved fit that the learner started from
         self._learner = stored_learner(self._store)
+        self._following = False  # whether the learner holds just that fit's runs
+        self._is_whole: dict[Stamp, bool] = {}
 
     def __call__(self, request: Request) -> Plan:
-        learner = self._learner
-        if request.warm_start is not None:
-            learner.restore(request.warm_start)
-        pending = [run.params for run in self.catch_up() if run.state is State.PENDING]
-        proposals = learner.ask(
-            request.count, [*pending, *request.queued], budget=request.budget, strategy=self._strategy
-        )
-        assessment = learner.assess()
-        if assessment:
-            self._store.save_model(learner.state)
-        return Plan(proposals, assessment, learner.state, learner.trouble)
+        return self._despite_damage(lambda: self._plan(request))
 
     @property
     def learner(self) -> "Learner":
-        self.catch_up()
+        """Beside a running loop it keeps to the runs of the loop's last fit, and so never trains."""
+        self._follow_saved_fit()
+        if not running_loop(self._store.folder):
+            self.catch_up()
+        elif not self._following:
+            self.catch_up(self._learner.state.get("runs") if self._stamp else None)
         return self._learner
 
-    def catch_up(self) -> list[Run]:
-        runs = self._store.runs()
+    def model(self) -> "Model":
+        return self._despite_damage(lambda: self.learner.model())
+
+    def catch_up(self, only: Sequence[str] | None = None) -> list[Run]:
+        """Teach the runs, or `only` those with these keys. One with a damaged result counts as pending."""
+        runs = [self._vetted(run) for run in self._store.runs()]
+        if keys := set(only or ()):
+            runs = [run if not run.file or _key(run) in keys else _unfinished(run) for run in runs]
         teach(self._learner, self._store, runs)
+        self._following = bool(keys)
         return runs
+
+    def _plan(self, request: Request) -> Plan:
+        learner = self._learner
+        if request.warm_start is not None:
+            learner.restore(request.warm_start)
+        pending = [run for run in self.catch_up() if run.state is State.PENDING]
+        taken = [*(run.params for run in pending), *request.queued]
+        proposals = learner.ask(request.count, taken, budget=request.budget, strategy=self._strategy)
+        assessment = learner.assess()
+        if assessment:
+            self._store.save_model(learner.state)
+            self._stamp = _stamp(self._store.model_file)
+        return Plan(proposals, assessment, learner.state, learner.trouble, [run.id for run in pending])
+
+    def _follow_saved_fit(self) -> None:
+        """Take up what another process has saved, under whatever settings it has chosen."""
+        if (stamp := _stamp(self._store.model_file)) == self._stamp:
+            return
+        store = Store(self._store.folder)
+        same_settings = all(
+            getattr(store.config, table) == getattr(self._store.config, table) for table in LEARNED
+        )
+        if stamp and same_settings:
+            self._learner.restore(store.load_model() or {})
+        else:
+            self._learner = stored_learner(store)
+        self._store, self._stamp, self._following = store, stamp, False
+
+    def _vetted(self, run: Run) -> Run:
+        if run.file is None:
+            return run
+        stamp = _stamp(run.file)
+        if stamp and stamp not in self._is_whole:
+            self._is_whole[stamp] = True
+            if is_truncated(run.file):
+                self._pass_over(DamagedResult(run.file))
+        return run if self._is_whole.get(stamp) else _unfinished(run)
+
+    def _despite_damage(self, work: Callable[[], T]) -> T:
+        """Damage within a file shows only once it is read."""
+        while True:
+            try:
+                return work()
+            except DamagedResult as damage:
+                if not self._is_whole.get(_stamp(damage.file)):
+                    raise
+                self._pass_over(damage)
+
+    def _pass_over(self, damage: DamagedResult) -> None:
+        self._is_whole[_stamp(damage.file)] = self._following = False
+        log.warning(f"The model does without one run, since {damage}")
+
+
+def _stamp(file: Path) -> Stamp:
+    """Changes whenever the file does."""
+    try:
+        status = file.stat()
+    except FileNotFoundError:
+        return None
+    return str(file), status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _unfinished(run: Run) -> Run:
+    return replace(run, state=State.PENDING, file=None)
 
 
 def teach(learner: "Learner", store: Store, runs: Sequence[Run]) -> None:
@@ -80,15 +157,15 @@ def sample(run: Run) -> "Sample":
     from active_rmi.learner import Sample
 
     assert run.file is not None
-    return Sample(f"{run.id}:{run.file.stat().st_size}", run.params, partial(_read, run.file), run.free)
+    return Sample(_key(run), run.params, partial(_read, run.file), run.free)
+
+
+def _key(run: Run) -> str:
+    assert run.file is not None
+    return f"{run.id}:{run.file.stat().st_size}"
 
 
 def _read(file: Path, frames: Any) -> Any:
     from active_rmi.data.runfile import read_fields
 
-    try:
-        return read_fields(file, frames).values
-    except (OSError, KeyError) as error:
-        raise ActiveRmiError(
-            f"{file} cannot be read ({error}). Restore it, or delete it and the loop will simulate it again."
-        ) from error
+    return checked(read_fields, file, frames).values

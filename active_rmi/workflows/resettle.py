@@ -3,7 +3,7 @@
 Such a run is likely to be the first to finish. Later runs are kept whole, so nothing is lost meanwhile.
 """
 
-from collections.abc import Collection
+from collections.abc import Iterable
 
 from active_rmi.data.fields import Layout
 from active_rmi.data.run import Run
@@ -12,7 +12,7 @@ from active_rmi.errors import OutputError
 from active_rmi.store import Store
 
 
-def longer_layout(store: Store, runs: Collection[Run]) -> Layout | None:
+def longer_layout(store: Store, runs: Iterable[Run]) -> Layout | None:
     """The layout to move to, if most completed runs agree on a later end than the campaign's."""
     settled, completed = store.layout, [run for run in runs if run.file]
     layouts = [read_layout(file) for run in completed if (file := store.uncropped(run.id)).exists()]

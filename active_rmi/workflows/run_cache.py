@@ -12,6 +12,7 @@ from active_rmi.data.space import Params
 from active_rmi.executors import Executor
 from active_rmi.simulation import simulator_sources
 from active_rmi.store import Manifest, Store
+from active_rmi.store.repair import repair
 from active_rmi.workflows.changes import check_changes
 from active_rmi.workflows.dispatcher import Dispatcher
 from active_rmi.workflows.held_out import Report
@@ -29,6 +30,7 @@ def open_cache(folder: Path, config: Config) -> Store:
     else:
         store.check_vacant()
     store.save_manifest(manifest)
+    repair(store)
     reread(store)
     return store
 
@@ -57,7 +59,7 @@ def simulate_all(
     wanted = [(cached_id(params), params) for params in points]
     dispatcher = Dispatcher(cache, executor, cache.config.execution.slots)
     for done, (run_id, params) in enumerate(dict(wanted).items()):
-        if run_id in dispatcher.runs and dispatcher.runs[run_id].state is not State.PENDING:
+        if dispatcher.runs.state(run_id) not in (None, State.PENDING):
             continue
         while not dispatcher.has_room:
             _wait(dispatcher)
@@ -72,4 +74,5 @@ def simulate_all(
 def _wait(dispatcher: Dispatcher) -> None:
     wait(dispatcher.running, return_when=FIRST_COMPLETED)
     dispatcher.collect()
+    dispatcher.raise_if_halted()
     dispatcher.resettle()

@@ -6,7 +6,7 @@ from active_rmi.config.loading import PRESET_FOLDER
 from active_rmi.errors import InputError
 
 EXAMPLES = PRESET_FOLDER / "examples"
-BASES = {"slurm": "executable"}  # these add their table to another kind's files
+BASES = {"slurm": "executable", "cluster": "executable"}  # these add their table to another kind's files
 
 
 def kinds() -> list[str]:

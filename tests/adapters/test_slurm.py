@@ -1,13 +1,10 @@
 """Against a real Slurm, whose daemons live in a network namespace that has nothing but loopback."""
 
-import os
-import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 from adapters.kit import Commands, Project
+from faults.sandbox import SLURM_PROGRAMS, lacking, private_slurm
 from helpers import start, wait_until
 
 from active_rmi import ActiveRmiError, InputError, check
@@ -15,52 +12,13 @@ from active_rmi.store import Manifest
 
 pytestmark = pytest.mark.slow
 
-PROGRAMS = ("slurmctld", "slurmd", "munged", "sbatch", "squeue", "scancel", "sinfo", "srun", "ip", "nsenter")
-CONF = """ClusterName=test
-SlurmctldHost=localhost(127.0.0.1)
-AuthInfo=socket={home}/munge.socket
-SlurmUser=root
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-MpiDefault=none
-SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
-MailProg=/bin/true
-SlurmdParameters=config_overrides
-CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
-StateSaveLocation={home}
-SlurmdSpoolDir={home}/spool
-SlurmctldPidFile={home}/slurmctld.pid
-SlurmdPidFile={home}/slurmd.pid
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=4
-PartitionName=main Nodes=localhost Default=YES State=UP
-"""
-DAEMONS = """ip link set lo up; ip addr add 127.0.0.2/8 dev lo; hostname localhost
-head -c 128 /dev/urandom > key; chmod 600 key
-munged -F -f --key-file=$PWD/key --socket=$PWD/munge.socket --pid-file=$PWD/munge.pid --seed-file=$PWD/seed &
-until [ -S munge.socket ]; do sleep 0.1; done
-slurmctld -D & slurmd -D &
-touch ready; read closed || true; kill $(jobs -p); wait
-"""
-
 
 @pytest.fixture(scope="module")
 def cluster():
-    """Each of Slurm's commands, as it is called from outside the namespace."""
-    if missing := [program for program in PROGRAMS if not shutil.which(program)]:
-        pytest.skip(f"needs {', '.join(missing)}")
-    if os.geteuid() or subprocess.call(["unshare", "-n", "-u", "true"]):
-        pytest.skip("needs root, and the right to make a network namespace")
-    with tempfile.TemporaryDirectory(dir="/tmp") as home, Path(home, "log").open("w") as log:
-        Path(home, "slurm.conf").write_text(CONF.format(home=home))
-        conf = f"SLURM_CONF={home}/slurm.conf"
-        command = ["env", conf, "unshare", "-n", "-u", "bash", "-ec", DAEMONS]
-        with subprocess.Popen(command, cwd=home, stdin=subprocess.PIPE, stdout=log, stderr=log) as daemons:
-            wait_until(Path(home, "ready").exists)
-            inside = f"{conf} nsenter -t {daemons.pid} -n -u"
-            wait_until(lambda: subprocess.getoutput(f"{inside} sinfo -h -o %t") == "idle")
-            yield {name: f'{inside} {shutil.which(name)} "$@"' for name in ("sbatch", "squeue", "scancel")}
+    if reason := lacking(*SLURM_PROGRAMS):
+        pytest.skip(reason)
+    with private_slurm() as commands:
+        yield commands
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ def test_nothing_outlives_the_driver(tmp_path, executor, death):
     wait_until(lambda: not any(map(alive, family)), seconds=45)
     status = Campaign.open(tmp_path / "c").status()
     assert (status.pending, status.failed) == (1, 0)
-    assert ("the same command resumes" in said) == (death == signal.SIGINT)
+    assert ("the same command resumes" in said) == (death != signal.SIGKILL)
 
 
 def test_a_killed_campaign_resumes_to_the_same_points(tmp_path):
