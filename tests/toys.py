@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -55,6 +56,47 @@ def faulty(params, workdir, fault, above=0.0):
             child = subprocess.Popen([sys.executable, "-c", STUBBORN], start_new_session=True)
             (workdir / "pids").write_text(f"{os.getpid()} {child.pid}")
             time.sleep(600)
+    return output
+
+
+def gated(params, workdir, folder):
+    """Logs its start and end in `folder`, and lingers wherever a file there says so.
+
+    `hold-<run>` or `hold-all` holds the simulation, and `hold-storing` the storing of its output.
+    """
+    run, attempt = int(workdir.parents[1].name), workdir.parent.name[-1]
+
+    def linger(stage, *holds):
+        with Path(folder, "log").open("a") as log:
+            print(stage, run, attempt, os.getpid(), os.environ.get("NODE", "-"), file=log)
+        while any(Path(folder, f"hold-{hold}").exists() for hold in holds):
+            time.sleep(0.02)
+
+    class Output(dict):
+        def get(self, name):  # the first thing that is asked of it, once the simulation is over
+            if name == "y":
+                linger("storing", "storing")
+            return super().get(name)
+
+    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    (workdir / "child").write_text(str(child.pid))
+    linger("started", run, "all")
+    linger("finished")
+    return Output(wave(params))
+
+
+def unreliable(params, workdir, log):
+    """One run in twenty crashes. `log` gets a line as each begins, and as its very last act."""
+    output, run = wave(params), int(workdir.parents[1].name)
+    ending = "crashed" if run % 20 == 7 else "finished"
+    with Path(log).open("ab", buffering=0) as file:
+        file.write(f"started {params['a']!r} {params['k']!r}\n".encode())
+        time.sleep(0.1 * params["k"])
+        file.write(f"{ending} {params['a']!r} {params['k']!r}\n".encode())
+    if run % 40 == 7:
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if ending == "crashed":
+        raise FloatingPointError("the time step collapsed")
     return output
 
 

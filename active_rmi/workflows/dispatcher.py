@@ -1,7 +1,7 @@
 """Takes runs through their attempts: start, adopt, retry, and halt when all of them fail."""
 
 import time
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any
@@ -18,6 +18,7 @@ from active_rmi.workflows.resettle import longer_layout, resettle
 from active_rmi.workflows.tally import Tally
 
 RETRIES = 1  # of an attempt that was lost to the machine
+MISDIRECTED_SHARE = 0.25  # of a loss, for an attempt on Ray that never began
 FAILURES_WITH_NO_SUCCESS = 4
 FAILURES_IN_A_ROW = 12
 GROWTH_BETWEEN_VOTES = 1.1  # on the campaign's end time: a vote opens every run that outlasts it
@@ -34,7 +35,7 @@ class Dispatcher:
         self._queue = executor if isinstance(executor, Queueing) else None
         self._waiting: deque[Run] = deque()
         self._storing: set[Future[Any]] = set()  # those of `running` that only wait for an earlier attempt
-        self._losses: Counter[int] = Counter()
+        self._losses: dict[int, float] = defaultdict(float)
         self._failures: list[Attempt] = []  # since the last success
         self._halt: BaseException | None = None
         self._draining = False
@@ -166,11 +167,13 @@ class Dispatcher:
         elif attempt.is_rescued or attempt.disk_is_full:
             self._halt = _unstored(attempt)
         else:
-            self._retry(run, f"{error or ''}{_evidence(attempt)}")
+            # For some seconds after a node has died, work is still sent there.
+            share = MISDIRECTED_SHARE if self._elastic and attempt.started is None else 1
+            self._retry(run, f"{error or ''}{_evidence(attempt)}", share)
 
-    def _retry(self, run: Run, evidence: str) -> None:
-        self._losses[run.id] += 1
-        if self._losses[run.id] <= RETRIES:
+    def _retry(self, run: Run, evidence: str, share: float = 1) -> None:
+        self._losses[run.id] += share
+        if self._losses[run.id] < RETRIES + 1:
             self._waiting.append(run)
         else:
             self._halt = ActiveRmiError(

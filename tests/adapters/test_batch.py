@@ -179,3 +179,26 @@ def test_without_sbatch_it_is_bad_input(tmp_path, monkeypatch, cli):
 def test_options_that_would_lose_track_of_jobs_are_refused(tmp_path, queue, execution):
     with pytest.raises(InputError, match="submit_options"):
         check(Project(tmp_path).on_slurm(**execution).table)
+
+
+def test_stop_takes_back_waiting_jobs_and_lets_running_ones_finish(tmp_path, queue):
+    def stop_once_queued(progress):
+        if len(list(queue.folder.glob("*.job"))) == 3 and project.simulated:
+            project.campaign.stop()
+        if progress.leaving and progress.running == 1:
+            (tmp_path / "go").touch()
+
+    queue.hook("sbatch.after", 'touch "$here/full"')
+    project = Project(tmp_path, before=f"until [ -f {tmp_path}/go ]; do sleep 0.05; done").on_slurm(workers=3)
+    outcome = project.campaign.run(9, report=stop_once_queued)
+    assert (outcome.ending, outcome.status.spent, outcome.status.completed) == ("stopped", 1, 1)
+
+
+def test_at_the_walltime_jobs_stay_in_the_queue(tmp_path, queue, monkeypatch):
+    def let_time_run_out(progress):
+        if list(queue.folder.glob("*.job")):
+            monkeypatch.setattr("active_rmi.workflows.walltime.Walltime.left", 0)
+
+    (queue.folder / "full").touch()
+    outcome = Project(tmp_path).on_slurm().campaign.run(1, walltime="1h", report=let_time_run_out)
+    assert (outcome.ending, outcome.status.pending) == ("walltime", 1) and list(queue.folder.glob("*.job"))

@@ -1,10 +1,9 @@
 import os
-import re
-import shutil
 import subprocess
 from contextlib import closing
 
 import pytest
+from faults.sandbox import LOOPBACK, addresses_in, lacking, private_network
 from helpers import COMMAND, toy_config, toy_file
 
 from active_rmi import Campaign, InputError
@@ -54,16 +53,12 @@ def test_it_refuses_to_start_if_the_hook_that_keeps_it_private_is_gone(monkeypat
 
 @pytest.mark.slow
 def test_the_default_loop_uses_loopback_only(tmp_path):
-    if not (shutil.which("strace") and shutil.which("ip")) or subprocess.call(["unshare", "-n", "true"]):
-        pytest.skip("needs strace, ip and the right to make a network namespace")
-    # The namespace has no way out, but has an address besides loopback for Ray to be tempted by.
-    network = "ip link set lo up; ip addr add 192.0.2.1/24 dev lo; ip route add default dev lo src 192.0.2.1"
-    trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto,sendmsg", "-o", "trace"]
+    if reason := lacking("strace"):
+        pytest.skip(reason)
+    calls = "trace=connect,bind,sendto,sendmsg,sendmmsg"
+    trace = ["strace", "-f", "--seccomp-bpf", "-e", calls, "-o", "trace"]
     loop = [*COMMAND, "loop", "--budget", "7", "--config", toy_file(tmp_path)]
-    subprocess.run(
-        ["unshare", "-n", "sh", "-ec", f'{network}; exec "$@"', "sh", *trace, *loop], cwd=tmp_path, check=True
-    )
-    addresses = set(
-        re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tmp_path / "trace").read_text())
-    )
-    assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    with private_network() as inside:
+        subprocess.run([*inside, *trace, *loop], cwd=tmp_path, check=True)
+    addresses = addresses_in((tmp_path / "trace").read_text())
+    assert addresses and addresses <= LOOPBACK

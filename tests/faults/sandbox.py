@@ -1,6 +1,7 @@
 """Servers for tests and the soak benchmark, in a network namespace from which nothing can get out."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -9,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 SLURM_PROGRAMS = ("slurmctld", "slurmd", "munged", "sbatch", "squeue", "scancel", "sinfo", "srun")
+LOOPBACK = {"127.0.0.1", "::1"}
+LINKED = ("198.51.100.1", "198.51.100.2")
 # Besides loopback, it has an address and a route for Ray to be tempted by. Both lead back to itself.
 OWN_ADDRESS = "192.0.2.1"
 NETWORK = f"""ip link set lo up; ip addr add 127.0.0.2/8 dev lo; hostname localhost
@@ -61,6 +64,23 @@ def private_network():
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline() == b"ready\n"
         yield ["nsenter", "-t", str(holder.pid), "-n", "-u"]
+
+
+@contextmanager
+def linked_networks():
+    """Two of them, with a cable between, as two machines would have."""
+    with private_network() as here, private_network() as there:
+        cable = f"ip link add name cable type veth peer name cable netns {there[2]}"
+        subprocess.run([*here, *cable.split()], check=True)
+        for inside, ip in zip((here, there), LINKED, strict=True):
+            subprocess.run(
+                [*inside, "sh", "-ec", f"ip addr add {ip}/24 dev cable; ip link set cable up"], check=True
+            )
+        yield here, there
+
+
+def addresses_in(trace):
+    return set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"(?:::ffff:)?([^"]+)"', trace))
 
 
 @contextmanager

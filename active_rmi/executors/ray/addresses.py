@@ -41,14 +41,12 @@ def vacant(address: str) -> tuple[str, str]:
     return f"{ip}:{port}", ip
 
 
-def is_loopback(ip: str) -> bool:
-    return ipaddress.ip_address(ip).is_loopback
-
-
 def _resolved(address: str) -> tuple[str, int]:
     try:
         host, port = split_address(address)
         ip = socket.gethostbyname(host)
     except (ValueError, OSError) as error:
         raise InputError(f"The address {address!r} cannot be used: {error}.") from error
-    return "127.0.0.1" if is_loopback(ip) else ip, port  # Ray takes no other for loopback
+    return "127.0.0.1" if ipaddress.ip_address(
+        ip
+    ).is_loopback else ip, port  # Ray takes no other for loopback

@@ -45,6 +45,7 @@ class RayExecutor:
         self._execution, self._needs = execution, Needs(execution.cores, execution.gpus)
         self._path = [str(Path(entry).resolve()) for entry in sys.path]
         self._awaited: dict[Future[Any], Needs] = {}
+        self._closed = threading.Event()
         with ExitStack() as stack:
             if execution.cluster:
                 self._ray = join(execution.cluster, execution.nodes, stack)
@@ -53,9 +54,8 @@ class RayExecutor:
             self._remote_call = self._ray.remote(_with_path)
             self.slots = self._count_slots()
             if execution.cluster:
-                closed = threading.Event()
-                stack.callback(in_background(self._watch_nodes, closed).exception)
-                stack.callback(closed.set)
+                stack.callback(in_background(self._watch_nodes).exception)  # which waits for its end
+            stack.callback(self._closed.set)
             self._cleanup = stack.pop_all()
 
     def submit(self, attempt: Attempt) -> Future[Any]:
@@ -88,27 +88,32 @@ class RayExecutor:
         }
 
     def host(self, build: Callable[..., Any], *arguments: Any) -> Callable[..., Future[Any]]:
-        """An actor that dies is built again, on whatever is left of the cluster, once for each call."""
+        """An actor that dies is built again on the nodes that are left, but not twice for no lost node."""
 
         @cache
-        def placed() -> tuple[Any, Needs]:
+        def placed() -> tuple[Any, Needs, set[str]]:
+            nodes = self._nodes()
             # It asks for no CPU, which is only book-keeping, so that it never waits for a slot.
-            needs = Needs(0, int(Needs(0, 1).room_on(self._nodes()) > self.slots * self._needs.num_gpus))
-            return self._ray.remote(**asdict(needs))(_Hosted).remote(self._path, build, *arguments), needs
+            needs = Needs(0, int(Needs(0, 1).room_on(nodes) > self.slots * self._needs.num_gpus))
+            actor = self._ray.remote(**asdict(needs))(_Hosted).remote(self._path, build, *arguments)
+            return actor, needs, _ids(nodes)
 
         def ask(request: tuple[Any, ...]) -> Any:
-            for retries_left in (1, 0):
-                actor, needs = placed()
+            deaths = 0
+            while True:
+                actor, needs, nodes = placed()
                 try:
                     return self._unwrapped(actor.call.remote(*request), needs).result()
                 except (self._ray.exceptions.RayActorError, _Unplaceable) as error:
+                    if self._closed.is_set():
+                        raise
                     placed.cache_clear()
-                    if not retries_left:
+                    deaths += nodes <= _ids(self._nodes())
+                    if deaths > 1:
                         raise ActiveRmiError(
                             "The learner's process died twice. Check the memory and machines, then run the "
                             f"same command again.\n{error}"
                         ) from error
-            return None
 
         placed()
         return lambda *request: in_background(ask, request)
@@ -139,9 +144,9 @@ class RayExecutor:
     def _slots_on(self, nodes: list[dict[str, Any]]) -> int:
         return max(1, min(self._needs.room_on(nodes), self._execution.workers or MAX_WORKERS))
 
-    def _watch_nodes(self, closed: threading.Event) -> None:
+    def _watch_nodes(self) -> None:
         """Follow the cluster's size. Ray would keep work waiting for ever that no node is left to hold."""
-        while not closed.wait(WATCH_SECONDS):
+        while not self._closed.wait(WATCH_SECONDS):
             nodes = self._nodes()
             self.slots = self._slots_on(nodes)
             for future, needs in list(self._awaited.items()):
@@ -192,6 +197,10 @@ class _Hosted:
 
     def call(self, *request: Any) -> Any:
         return self._build()(*request)
+
+
+def _ids(nodes: list[dict[str, Any]]) -> set[str]:
+    return {node["NodeID"] for node in nodes}
 
 
 def _with_path(path: list[str], function: Callable[..., Any], *arguments: Any) -> Any:

@@ -2,9 +2,7 @@
 
 import logging
 import os
-import re
 import secrets
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,19 +14,27 @@ from contextlib import ExitStack
 from importlib import import_module
 from typing import Any
 
-import psutil
-
 from active_rmi.config.execution import split_address
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.executors.background import in_background
-from active_rmi.executors.ray.addresses import CONNECTING_SECONDS, is_loopback, reach, vacant
+from active_rmi.executors.ray.addresses import CONNECTING_SECONDS, reach, vacant
 
 OBJECT_STORE_BYTES = 100_000_000  # fields travel by file, so only small records pass through it
 MAX_TEMP_PATH = 16  # socket paths hold 107 bytes, and Ray's own part of them is long
-AGENT = re.compile(r"ray::\w+Agent|dashboard/agent\.py|agent/main\.py")
+# Ray's two agents linger for a minute after their node. Ours are those whose logs are in our folder.
+WATCHDOG = r"""
+sweep() {
+    agent='ray::\w+Agent|(dashboard/agent|agent/main)\.py'
+    for pid in $(grep -lasE "$agent" /proc/[0-9]*/cmdline | cut -d/ -f3)
+    do ls -l /proc/$pid/fd | grep -qF "$0/" && kill -9 $pid; done 2> /dev/null
+}
+read orderly || { sweep; sleep 2; }
+sweep; rm -rf "$0"
+"""
 GATHERING_SECONDS = 180  # for a cluster's nodes to come up
-LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, this is what keeps Linux there
 QUIET = {
+    # Despite its name: Ray stays on loopback unless it is given an IP, and never probes the network for one.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would upload the working folder
 }
@@ -53,21 +59,19 @@ def connected() -> Any:
 
 def start(cpus: int, gpus: int | None, cleanup: ExitStack) -> Any:
     """A private Ray on loopback, with this process as its driver."""
-    ray = _tamed(FOR_NODES | LOOPBACK | {"RAY_AUTH_TOKEN": PRIVATE_TOKEN}, cleanup)
+    ray = _tamed(FOR_NODES | {"RAY_AUTH_TOKEN": PRIVATE_TOKEN}, cleanup)
     resources = _node_resources(cpus, gpus)
     folder = _temporary_folder(cleanup)
     # "local" is never another campaign's Ray, nor the one in RAY_ADDRESS.
     _init(ray, cleanup, address="local", include_dashboard=False, _temp_dir=folder, **resources)
-    _tidy_up_if_killed(folder, cleanup)
     return ray
 
 
 def join(address: str, nodes: int | None, cleanup: ExitStack) -> Any:
     """Be a driver of the user's cluster. Given a count of `nodes`, wait until so many are up."""
     deadline = time.monotonic() + (GATHERING_SECONDS if nodes else 0)
-    head, own_ip = reach(address, deadline)
-    mode = {"RAY_AUTH_MODE": "token"} if any(map(os.environ.get, TOKEN_VARIABLES)) else {}
-    ray = _tamed(mode | _confinement(own_ip), cleanup)
+    head, _ = reach(address, deadline)
+    ray = _tamed({}, cleanup)
     client = _greet(ray, address, head, deadline)
     while len(alive := _live_nodes(client)) < (nodes or 1):
         if time.monotonic() > deadline:
@@ -81,7 +85,10 @@ def join(address: str, nodes: int | None, cleanup: ExitStack) -> Any:
             f"This machine is not a node of the Ray cluster at {address}. Run the loop on one that is, "
             f"or first make it one with `active-rmi node {address} --cores 0`."
         )
-    _init(ray, cleanup, address=head, runtime_env={"env_vars": FOR_WORKERS})
+    try:
+        _init(ray, cleanup, address=head, runtime_env={"env_vars": FOR_WORKERS})
+    except (ConnectionError, RuntimeError) as error:  # such as another version of Ray or of Python
+        raise InputError(f"Cannot join the Ray cluster at {address}: {error.__cause__ or error}") from error
     return ray
 
 
@@ -95,7 +102,7 @@ def serve_node(address: str, cpus: int, gpus: int | None, *, head: bool) -> None
     deadline = time.monotonic() + GATHERING_SECONDS
     with ExitStack() as cleanup:
         place, own_ip = vacant(address) if head else reach(address, deadline)
-        ray = _tamed(FOR_NODES | _confinement(own_ip), cleanup)
+        ray = _tamed(FOR_NODES, cleanup)
         if not head:
             _greet(ray, address, place, deadline)
         folder = _temporary_folder(cleanup)
@@ -111,7 +118,6 @@ def serve_node(address: str, cpus: int, gpus: int | None, *, head: bool) -> None
         )
         node = ray._private.node.Node(settings, head=head, shutdown_at_exit=False, spawn_reaper=True)
         cleanup.callback(node.kill_all_processes, check_alive=False, allow_graceful=True)
-        _tidy_up_if_killed(folder, cleanup)
         print(f"Serving {cpus} cores to the Ray cluster at {address}.", file=sys.stderr)
         while not (dead := node.dead_processes()):
             time.sleep(1)
@@ -133,7 +139,7 @@ def _tamed(environment: Mapping[str, str], cleanup: ExitStack) -> Any:
     # The constants are read on import, which may have happened before the environment was set.
     hooks = [
         (services, "start_api_server", lambda *_, **__: (None, None)),
-        (ray_constants, "ENABLE_RAY_CLUSTER", not LOOPBACK.keys() <= environment.keys()),
+        (ray_constants, "ENABLE_RAY_CLUSTER", False),
         (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
     ]
     for module, name, replacement in hooks:
@@ -163,24 +169,25 @@ def _node_resources(cpus: int, gpus: int | None) -> dict[str, Any]:
 
 
 def _temporary_folder(cleanup: ExitStack) -> str:
+    """One that goes when this process does, however it ends."""
     usual = tempfile.gettempdir()
     folder = tempfile.mkdtemp(prefix="ray-", dir=usual if len(usual) <= MAX_TEMP_PATH else "/tmp")
-    cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+    watchdog = subprocess.Popen(["sh", "-c", WATCHDOG, folder], stdin=subprocess.PIPE, start_new_session=True)
+    cleanup.callback(watchdog.communicate, b"\n")
     return folder
-
-
-def _confinement(own_ip: str) -> dict[str, str]:
-    return LOOPBACK if is_loopback(own_ip) else {}
 
 
 def _greet(ray: Any, address: str, head: str, deadline: float) -> Any:
     """A client of the cluster's head. Ray itself would go on trying for minutes, and then say little."""
+    setup = import_module("ray._private.authentication.authentication_token_setup")
     try:
+        setup.ensure_token_if_auth_enabled(create_token_if_missing=False)  # without one, the client aborts
         client = in_background(ray._raylet.GcsClient, head)
         return client.result(max(CONNECTING_SECONDS, deadline - time.monotonic()))
     except ray.exceptions.AuthenticationError as error:
         raise InputError(
-            f"The Ray cluster at {address} refused the token. Set RAY_AUTH_TOKEN to the one its nodes have."
+            f"The token for the Ray cluster at {address} is missing or wrong. "
+            "Set RAY_AUTH_TOKEN to the one that its nodes have."
         ) from error
     except (TimeoutError, ray.exceptions.RayError) as error:
         raise InputError(
@@ -191,16 +198,6 @@ def _greet(ray: Any, address: str, head: str, deadline: float) -> Any:
 def _live_nodes(client: Any) -> set[str]:
     nodes = client.get_all_node_info(timeout=CONNECTING_SECONDS).values()
     return {node.node_id.hex() for node in nodes if node.state == node.ALIVE}
-
-
-def _tidy_up_if_killed(folder: str, cleanup: ExitStack) -> None:
-    """After SIGKILL, Ray's folder would stay, and its two agents would linger for a minute."""
-    raylets = [child for child in psutil.Process().children() if child.name() == "raylet"]
-    agents = [p for raylet in raylets for p in raylet.children() if AGENT.search(str(p.cmdline()))]
-    script = 'read orderly || { kill -9 "$@"; sleep 2; rm -rf "$0"; }'
-    command = ["sh", "-c", script, folder, *(str(agent.pid) for agent in agents)]
-    watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-    cleanup.callback(watchdog.communicate, b"\n")
 
 
 def _restore_environment(before: dict[str, str | None]) -> None:
