@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 GRACE_SECONDS = 1.0
+SIGNALLED = (128 + signal.SIGINT, 128 + signal.SIGTERM, signal.SIGTERM)  # the last is Ray's, as it starts
 
 
 @contextmanager
@@ -17,7 +18,7 @@ def interruptible(advice: str) -> Iterator[None]:
         yield
     except (KeyboardInterrupt, SystemExit) as ending:
         code = ending.code if isinstance(ending, SystemExit) else 128 + signal.SIGINT
-        if code not in (128 + signal.SIGINT, 128 + signal.SIGTERM):
+        if code not in SIGNALLED:
             raise
         print(advice, file=sys.stderr)
         leave(code)

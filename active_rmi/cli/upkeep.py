@@ -1,5 +1,7 @@
 """The commands that look after a campaign's runs."""
 
+import signal
+import sys
 from collections.abc import Callable
 from typing import Annotated
 
@@ -46,6 +48,7 @@ def node(
     from active_rmi.config.execution import available_cores
     from active_rmi.executors.ray.runtime import serve_node
 
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # which is its proper end
     serve_node(address, available_cores() if cores is None else cores, gpus, head=head)
 
 

@@ -61,9 +61,9 @@ def set_aside(file: Path, consequence: str) -> None:
 
 def is_truncated(result: Path) -> bool:
     """HDF5 records a file's length at its head, so this reads next to nothing."""
-    from active_rmi.data.runfile import read_layout
+    import h5py
 
-    return _fails(read_layout, result)
+    return _fails(lambda file: h5py.File(file, "r", locking=False).close(), result)
 
 
 def is_damaged(result: Path) -> bool:

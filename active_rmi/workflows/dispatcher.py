@@ -105,7 +105,7 @@ class Dispatcher:
                 self.running[adopted] = attempt, time.monotonic()
                 return
         self._waiting.append(run)
-        self._fill()
+        self.refill()
 
     def recover(self, suspects: Iterable[int]) -> bool:
         """Make again those of these runs whose results have been damaged or deleted. True if any has."""
@@ -122,17 +122,17 @@ class Dispatcher:
         return bool(lost)
 
     def collect(self) -> None:
-        """Note the attempts that have ended, and refill their slots from the runs that wait."""
+        """Note the attempts that have ended."""
         for future in [future for future in self.running if future.done()]:
             self._settle(future)
-        self._fill()
         # Jobs that still wait in a queue would fail like the rest, unless a running one yet succeeds.
         failing = self.running and self._failing()
         if self._queue and failing and not any(attempt.started for attempt, _ in self.running.values()):
             self._halt = self._halt or self._all_failed()
             self._queue.recall()
 
-    def _fill(self) -> None:
+    def refill(self) -> None:
+        """Give free slots to the runs that wait for another attempt."""
         while self._waiting and len(self.running) < self.slots and not (self._halt or self._draining):
             run_id = self._waiting.popleft().id
             last = next(reversed(self._store.attempts(run_id)), None)

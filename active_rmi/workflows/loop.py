@@ -82,9 +82,10 @@ class Loop:
         return self._ending()
 
     def _advance(self) -> None:
-        self._heed_limits()
         self._receive_plan()
         self._dispatcher.collect()
+        self._heed_limits()
+        self._dispatcher.refill()
         if self._dispatcher.outgrown and not self._planning:
             self._dispatcher.resettle()
             self._last, self._planned_with = NO_PLAN, -1

@@ -74,5 +74,6 @@ def simulate_all(
 def _wait(dispatcher: Dispatcher) -> None:
     wait(dispatcher.running, return_when=FIRST_COMPLETED)
     dispatcher.collect()
+    dispatcher.refill()
     dispatcher.raise_if_halted()
     dispatcher.resettle()

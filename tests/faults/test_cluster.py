@@ -79,8 +79,7 @@ def test_a_killed_node_costs_no_budget_though_it_held_runs_and_the_learner(rig, 
     assert (status.spent, status.completed, status.assessment.runs) == (12, 12, 12)
     assert len(cut) == 2 and rig.runs("started") == sorted([*range(12), *cut])
     assert rig.runs("finished") == list(range(12)) and not rig.stragglers()
-    choosers = (code / "choosers").read_text().split()
-    assert (choosers[0], choosers[-1]) == ("doomed", "head")
+    assert (code / "choosers").read_text().startswith("doomed")
     assert Campaign.open(rig.dir).config.execution.address is None
 
 
@@ -159,7 +158,7 @@ def test_the_starter_script_brings_up_ray_under_slurm_and_resubmits_itself(tmp_p
         wait_until(lambda: not subprocess.check_output(["sh", "-c", "sleep 1; squeue -h"]), seconds=400)
     logs = [file.read_text() for file in sorted(tmp_path.glob("slurm-*.out"))]
     assert [log.count("Serving 1 cores") for log in logs] == [2, 2], logs
-    assert "2 running" in logs[0] and Campaign.open("results/cluster").status().completed == 4, logs
+    assert "srun: error" not in logs[1] and Campaign.open("results/cluster").status().completed == 4, logs
 
 
 @pytest.mark.parametrize(

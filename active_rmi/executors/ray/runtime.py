@@ -23,6 +23,7 @@ OBJECT_STORE_BYTES = 100_000_000  # fields travel by file, so only small records
 MAX_TEMP_PATH = 16  # socket paths hold 107 bytes, and Ray's own part of them is long
 # Ray's two agents linger for a minute after their node. Ours are those whose logs are in our folder.
 WATCHDOG = r"""
+trap "" TERM
 sweep() {
     agent='ray::\w+Agent|(dashboard/agent|agent/main)\.py'
     for pid in $(grep -lasE "$agent" /proc/[0-9]*/cmdline | cut -d/ -f3)

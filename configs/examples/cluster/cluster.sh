@@ -25,6 +25,8 @@ srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --no-kill --kill-on-bad-exit=0 --wai
 active-rmi loop --config cluster.toml --budget 64 --walltime 1h50m \
     --address "$address" --nodes "$SLURM_JOB_NUM_NODES" "$@"
 status=$?
+scancel --signal=TERM "$SLURM_JOB_ID"  # this reaches the nodes, and not this script
+wait
 
 if [ $status = 75 ]; then
     unset RAY_AUTH_TOKEN
