@@ -120,6 +120,20 @@ class Stencil:
         below, above = np.floor(position).astype(int), np.ceil(position).astype(int)
         return cls(below, above, (position - below).astype(np.float32))
 
+    def sources(self, fractional: bool = False) -> tuple[np.ndarray, Self]:
+        """The rising positions that are drawn on, and the stencil from those alone.
+
+        `fractional` positions are the wanted ones themselves, so nothing is left to blend.
+        """
+        below, above, share = self.below, self.above, self.share_above
+        if fractional:
+            below = above = below + share
+            share = 0 * share
+        used = np.union1d(below, above)
+        return used, replace(
+            self, below=used.searchsorted(below), above=used.searchsorted(above), share_above=share
+        )
+
     def apply(self, values: np.ndarray, axis: int) -> np.ndarray:
         if not self.share_above.any():
             unchanged = np.array_equal(self.below, np.arange(values.shape[axis]))

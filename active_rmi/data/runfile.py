@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 
 from active_rmi.data.atomic import publishing
+from active_rmi.data.chunks import read_frames, write_frames
 from active_rmi.data.fields import Fields, Layout, Prediction
 from active_rmi.data.space import Params
 
@@ -31,18 +32,7 @@ def write_run(target: Path, params: Params, fields: Fields, units: Mapping[str, 
 
 
 def _write_frames(file: h5py.File, name: str, values: np.ndarray, layout: Layout) -> None:
-    stored = values[:, :, 0] if layout.y is None else values
-    file.create_dataset(
-        name,
-        data=stored,
-        dtype=np.float32,
-        chunks=(1, *stored.shape[1:]),
-        shuffle=True,
-        compression="gzip",
-        compression_opts=1,
-        fletcher32=True,
-        fillvalue=np.nan,
-    )
+    write_frames(file, name, values[:, :, 0] if layout.y is None else values)
 
 
 def read_layout(source: Path) -> Layout:
@@ -58,10 +48,9 @@ def read_fields(source: Path, frames: np.ndarray | None = None) -> Fields:
     """A run's fields: all of them, or the frames at the given rising indices."""
     with h5py.File(source, "r", locking=False) as file:
         layout = _layout(file)
-        if frames is None or len(frames) == len(layout.t):
-            return Fields(layout, file["fields"][:].reshape(layout.shape))
+        frames = np.arange(len(layout.t)) if frames is None else np.asarray(frames)
         layout = layout.at(frames)
-        return Fields(layout, np.stack([file["fields"][frame] for frame in frames]).reshape(layout.shape))
+        return Fields(layout, read_frames(file["fields"], frames).reshape(layout.shape))
 
 
 def is_prediction(source: Path) -> bool:

@@ -23,7 +23,7 @@ class GaussianBelief:
     """The closed forms for a joint Gaussian, whose variance does not depend on the values seen."""
 
     def __init__(self, covariance: Tensor, noise: float) -> None:
-        self._covariance = covariance.cpu().numpy().copy()
+        self._covariance = covariance.numpy().copy()
         self._noise = noise
 
     def variance(self) -> np.ndarray:

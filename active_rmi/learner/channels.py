@@ -5,14 +5,16 @@ runs hold a vacuum there is one more channel than there are fields, for "is ther
 is put where that crosses one half, and velocity is that of the material alone.
 """
 
-from collections.abc import Mapping
-from typing import get_args
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from active_rmi.config.schema import Role
 from active_rmi.errors import InputError
+from active_rmi.learner import kernels
 
 # A cell predicted to hold material has at least the lesser of these densities:
 FAINTEST, FAINT_SHARE = 1e-3, 0.05  # a share of the largest, and a quantile of the material's
@@ -21,59 +23,67 @@ NEGATIVE = (
 )
 
 
+def find_conventions(names: tuple[str, ...], given: Mapping[Role, str], run: np.ndarray) -> dict[str, Any]:
+    """The keywords of `Channels`, from the simulator's own output, which predictions are held against."""
+    index = {role: names.index(name) for role, name in _roles(names, given).items()}
+    density, velocities = index.pop("density", None), list(index.values())
+    if density is None or run[:, density].min() < -NEGATIVE * run[:, density].max():
+        return {}
+    empty = run[:, density] <= 0
+    if any(run[:, velocity][empty].any() for velocity in velocities):
+        return {"density": density}
+    if not velocities or empty.all() or not empty.any():
+        return {"density": density, "velocities": velocities}
+    material = run[:, density][~empty]
+    faint = np.partition(material, rank := int(FAINT_SHARE * len(material)))[rank]
+    return {
+        "density": density,
+        "velocities": velocities,
+        "faintest": float(min(faint, FAINTEST * material.max())),
+    }
+
+
+def _roles(names: tuple[str, ...], given: Mapping[Role, str]) -> dict[str, str]:
+    for role, name in given.items():
+        if name not in names:
+            raise InputError(f"physics.roles.{role}: there is no field {name!r}, only {', '.join(names)}.")
+    return {role: role for role in get_args(Role) if role in names} | dict(given.items())
+
+
 class Channels:
-    """Arrays are (lines, frames, channels, width)."""
+    """Arrays are (lines, frames, channels, width). `faintest` is given where runs hold a vacuum."""
 
-    def __init__(self, names: tuple[str, ...], roles: Mapping[Role, str], first_run: Tensor) -> None:
-        for role, name in roles.items():
-            if name not in names:
-                raise InputError(
-                    f"physics.roles.{role}: there is no field {name!r}, only {', '.join(names)}."
-                )
-        self.roles = {role: role for role in get_args(Role) if role in names} | dict(roles.items())
-        index = {role: names.index(name) for role, name in self.roles.items()}
-        self._fields, self._density = len(names), index.pop("density", None)
-        self._velocities = list(index.values())
-        self._vacuum = False
-        if self._density is not None:
-            self._learn_conventions(first_run[:, :, self._density], first_run)
-        self.count = len(names) + self._vacuum
+    def __init__(
+        self,
+        names: tuple[str, ...],
+        roles: Mapping[Role, str],
+        density: int | None = None,
+        velocities: Sequence[int] = (),
+        faintest: float | None = None,
+    ) -> None:
+        self.roles = _roles(names, roles)
+        self._fields, self._density, self._faintest = len(names), density, faintest
+        self._moving = np.isin(range(len(names)), velocities)
+        self.count = len(names) + (faintest is not None)
 
-    def _learn_conventions(self, density: Tensor, run: Tensor) -> None:
-        """The simulator's own output decides, since a prediction is held against that."""
-        empty = density <= 0
-        if density.min() < -NEGATIVE * density.max():
-            self._density = None
-        elif any(run[:, :, velocity][empty].any() for velocity in self._velocities):
-            self._velocities = []
-        elif self._velocities and empty.any() and not empty.all():
-            self._vacuum = True
-            material = density[~empty]
-            faint = material.kthvalue(1 + int(FAINT_SHARE * len(material))).values
-            self._faintest = float(min(faint, FAINTEST * material.max()))
-
-    def encode(self, fields: Tensor) -> Tensor:
-        return torch.cat([fields, self.holds_material(fields)[:, :, None]], dim=2) if self._vacuum else fields
+    def encode(self, fields: Tensor, *, exact: bool = True) -> Tensor:
+        """In fields that are not `exact`, the faintest density is taken for a vacuum."""
+        if self._faintest is None:
+            return fields
+        material = fields[:, :, self._density] > (0 if exact else self._faintest)
+        return torch.cat([fields, material[:, :, None]], dim=2)
 
     def fields(self, channels: Tensor) -> Tensor:
         """The fields as they are, with nothing clipped."""
         return channels[:, :, : self._fields]
 
-    def decode(self, channels: Tensor) -> Tensor:
+    def decode(self, channels: Tensor, out: Tensor | None = None) -> Tensor:
+        out = torch.empty(self.fields(channels).shape) if out is None else out
         if self._density is None:
-            return channels
-        fields = self.fields(channels).clone()
-        density = fields[:, :, self._density]
-        if self._vacuum:
-            share = channels[:, :, -1]
-            material = (share > 0.5).float()
-            density.clamp_(min=self._faintest).mul_(material)
-            material /= share.clamp(min=0.5)
-        else:
-            material = (density.clamp_(min=0) > 0).float()
-        for velocity in self._velocities:
-            fields[:, :, velocity] *= material
-        return fields
+            return out.copy_(channels)
+        shared = [self._density, self._moving, self._faintest or 0.0]
+        kernels.by_rows(kernels.decode, shared, [channels.contiguous().numpy(), out.numpy()], out.numel() * 2)
+        return out
 
     def holds_material(self, fields: Tensor) -> Tensor:
         """(lines, frames, width). Without a density, every cell counts."""

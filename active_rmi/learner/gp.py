@@ -127,13 +127,13 @@ def _misfit(family: str, logs: Tensor, points: Tensor, gram: Tensor) -> Tensor:
 
 
 def _covariance(family: str, first: Tensor, second: Tensor) -> Tensor:
-    return _unit_kernel(family, first.device).forward(first, second) + OFFSET_VARIANCE
+    return _unit_kernel(family).forward(first, second) + OFFSET_VARIANCE
 
 
 @cache
-def _unit_kernel(family: str, device: torch.device) -> Kernel:
-    kernel = (MaternKernel(nu=2.5) if family == "matern" else RBFKernel()).to(device, torch.float64)
-    kernel.lengthscale = torch.ones(1, 1, device=device, dtype=torch.float64)
+def _unit_kernel(family: str) -> Kernel:
+    kernel = (MaternKernel(nu=2.5) if family == "matern" else RBFKernel()).double()
+    kernel.lengthscale = torch.ones(1, 1, dtype=torch.float64)
     return kernel.requires_grad_(False)
 
 

@@ -1,6 +1,7 @@
 """Holds a surrogate, indicators and a strategy, and answers "which points next?"."""
 
 import copy
+import inspect
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -22,12 +23,13 @@ from active_rmi.learner.menu import Choice, Menu
 from active_rmi.learner.model import Model
 from active_rmi.learner.strategies import Strategy
 from active_rmi.learner.strategies.sobol import sobol
+from active_rmi.learner.survey import Survey
 from active_rmi.learner.vacancies import Vacancies
 from active_rmi.learner.validation import Validation
 from active_rmi.learner.workshop import Workshop
 
 FEWEST_RUNS = 3  # for a model, and for cross-validating it
-STATE_VERSION = 1
+STATE_VERSION = 2
 FITTING, CHOOSING, FAILURES = range(3)  # separate streams of random numbers
 
 
@@ -173,17 +175,18 @@ class Learner:
     def _dataset(self) -> Dataset:
         assert self._layout is not None
         if self._data is None:
-            self._data = Dataset(self.space, self._layout, self._initial_state, self._physics.roles)
-        data, self._data = self._data, None  # a run that cannot be read must not leave it half filled
-        known = {sample.key for sample in data.samples}
-        data.extend([sample for key, sample in self._samples.items() if key not in known])
-        self._data = data
-        return data
+            surveyed = "survey" in self._state and self._samples.keys() >= set(self._state["runs"])
+            survey = Survey.from_json(self._state["runs"], self._state["survey"]) if surveyed else None
+            self._data = Dataset(self.space, self._layout, self._initial_state, self._physics.roles, survey)
+        known = {sample.key for sample in self._data.samples}
+        self._data.extend([sample for key, sample in self._samples.items() if key not in known])
+        return self._data
 
     def _fit(self, data: Dataset) -> Model:
         runs = sorted(self._samples)
         unchanged = self._state.get("runs") == runs
-        surrogate = self._surrogate()
+        lent = "workshop" in inspect.signature(self._surrogate).parameters
+        surrogate = self._surrogate(workshop=self._workshop) if lent else self._surrogate()
         try:
             rng = None if unchanged else self._rng(FITTING, len(data))
             fitted = surrogate.fit(data, self._state.get("surrogate", {}), rng)
@@ -197,7 +200,7 @@ class Learner:
             self._state = {k: v for k, v in self._state.items() if k not in ("assessment", "validation")}
         elif "validation" in self._state:
             model.validation = Validation.from_json(self._state["validation"])
-        self._state |= {"runs": runs, "surrogate": fitted}
+        self._state |= {"runs": runs, "surrogate": fitted, "survey": data.survey.to_json()}
         return model
 
     def _choose(self, menu: Menu, strategy: Strategy | None) -> tuple[str, Choice]:

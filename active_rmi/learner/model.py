@@ -45,25 +45,32 @@ class Model:
         self._signs: dict[bytes, Signs] = {}
         self._embeddings: dict[bytes, np.ndarray] = {}
 
+    @property
+    def validated_runs(self) -> list[int]:
+        """The indices in `data.samples` of the runs that `validation` lists."""
+        held_out = getattr(self.surrogate, "held_out", None)
+        return held_out[:VALIDATED_RUNS] if held_out else self.data.some_runs(VALIDATED_RUNS)
+
     @cached_property
     def validation(self) -> Validation:
-        data, frames = self.data, self.data.sketch_frames
-        points, signs, errors, misses = data.points, [], [], []
-        for run in data.some_runs(VALIDATED_RUNS):
-            estimate = self.surrogate.predict(points[run], frames, without=run)
+        data, runs = self.data, self.validated_runs
+        signs, errors, misses = [], [], []
+        calibrated = np.linspace(0, len(runs) - 1, CALIBRATED_RUNS).round()
+        for place, run in enumerate(runs):
+            estimate = self.surrogate.predict(data.points[run], data.sketched, without=run)
             miss = data.miss(estimate.mean, run)
-            signs.append(self._signs_of(points[run], estimate))
+            signs.append(self._signs_of(data.points[run], estimate))
             errors.append(data.sketch_error(miss))
-            if run in data.some_runs(CALIBRATED_RUNS):
-                misses.append(self._some_material_cells(miss / self._std(estimate), data.table(frames)[run]))
-        scores = torch.cat(misses, dim=1).cpu().numpy()
+            if place in calibrated:
+                misses.append(self._some_material_cells(miss / self._std(estimate), data.sketch[run]))
+        scores = torch.cat(misses, dim=1).numpy()
         factors = np.quantile(scores, COVERAGE, axis=1) / norm.ppf(0.5 + COVERAGE / 2)
         return Validation(signs, np.array(errors), factors.tolist())
 
     def signs(self, point: np.ndarray) -> Signs:
         """The GP's uncertainty and every indicator that applies."""
         if point.tobytes() not in self._signs:
-            estimate = self.surrogate.predict(point, self.data.sketch_frames)
+            estimate = self.surrogate.predict(point, self.data.sketched)
             self._signs[point.tobytes()] = self._signs_of(point, estimate)
         return self._signs[point.tobytes()]
 
@@ -73,14 +80,10 @@ class Model:
     def embedding(self, point: np.ndarray) -> np.ndarray:
         """A count sketch of the predicted fields, which keeps their distances."""
         if point.tobytes() not in self._embeddings:
-            mean = self.surrogate.predict(point, self.data.sketch_frames).mean * self.data.inverse_ranges
+            mean = self.surrogate.predict(point, self.data.sketched).mean * self.data.inverse_ranges
             buckets, flips = self._sketch_hash
-            self._embeddings[point.tobytes()] = np.bincount(buckets, flips * mean.flatten().cpu().numpy())
+            self._embeddings[point.tobytes()] = np.bincount(buckets, flips * mean.flatten().numpy())
         return self._embeddings[point.tobytes()]
-
-    def means(self, points: Sequence[Params]) -> Iterator[np.ndarray]:
-        """The predicted histories alone, each (frames, fields, ny, nx)."""
-        return (mean for _, (mean,) in self._in_chunks(points, self.data.all_frames, [self._mean]))
 
     def fields(
         self, params: Params, times: Sequence[float] | None = None, without: int | None = None
@@ -89,69 +92,62 @@ class Model:
 
         `without` is one of `validated_runs`, at `params`, and is predicted as if it had not been run.
         """
-        data = self.data
-        stencil = data.layout.time_stencil(times)
-        frames = np.union1d(stencil.below, stencil.above)
-        stencil = replace(
-            stencil, below=frames.searchsorted(stencil.below), above=frames.searchsorted(stencil.above)
-        )
-        point = data.space.to_unit([params])[0]
-        parts = [self._mean(self.surrogate.predict(point, chunk, without)) for chunk in data.chunks(frames)]
-        values = data.as_fields(torch.cat(parts, dim=1)).contiguous().cpu().numpy()
-        layout = (
-            data.layout if times is None else replace(data.layout, t=np.array(times, dtype=float).ravel())
-        )
-        return Fields(layout, stencil.apply(values, axis=0))
+        return next(self._histories([params], times, [self._mean], without))[0]
 
-    @property
-    def validated_runs(self) -> list[int]:
-        """The indices in `data.samples` of the runs that `validation` lists."""
-        return self.data.some_runs(VALIDATED_RUNS)
+    def means(self, points: Sequence[Params]) -> Iterator[np.ndarray]:
+        """The predicted histories alone, each (frames, fields, ny, nx)."""
+        return (mean.values for (mean,) in self._histories(points, None, [self._mean]))
 
     def predict(self, points: Sequence[Params], times: Sequence[float] | None = None) -> Iterator[Prediction]:
+        space, factors = self.data.space, torch.tensor(self.validation.std_factors)[:, None]
+        histories = self._histories(
+            points, times, [self._mean, lambda estimate, out: self._std(estimate, out).mul_(factors)]
+        )
+        for params, (mean, std) in zip(points, histories, strict=True):
+            point = space.to_unit([params])[0]
+            warnings = [f"{sentence} This is an extrapolation." for sentence in space.outside(params)]
+            if self.failures.chance(point[None])[0] >= LIKELY_FAILURE:
+                warnings.append("Simulations near this point have failed, so this rests on distant runs.")
+            yield Prediction(
+                mean.layout, mean.values, params, std.values, self.estimated_error(point), warnings
+            )
+
+    def _histories(
+        self,
+        points: Sequence[Params],
+        times: Sequence[float] | None,
+        writers: list[Callable[[Estimate, Tensor], object]],
+        without: int | None = None,
+    ) -> Iterator[list[Fields]]:
+        """What each writer makes of each point. Where runs are read in parts, points share the reading."""
         data = self.data
-        stencil = data.layout.time_stencil(times)
-        frames = np.union1d(stencil.below, stencil.above)
-        stencil = replace(
-            stencil, below=frames.searchsorted(stencil.below), above=frames.searchsorted(stencil.above)
+        frames, stencil = data.layout.time_stencil(times).sources(
+            getattr(self.surrogate, "continuous", False)
         )
         layout = (
             data.layout if times is None else replace(data.layout, t=np.array(times, dtype=float).ravel())
         )
-        factors = torch.tensor(self.validation.std_factors, device=data.device)[:, None]
-        for params, parts in self._in_chunks(points, frames, [self._mean, lambda e: factors * self._std(e)]):
-            point = data.space.to_unit([params])[0]
-            warnings = [f"{sentence} This is an extrapolation." for sentence in data.space.outside(params)]
-            if self.failures.chance(point[None])[0] >= LIKELY_FAILURE:
-                warnings.append("Simulations near this point have failed, so this rests on distant runs.")
-            mean, std = (stencil.apply(part, axis=0) for part in parts)
-            yield Prediction(layout, mean, params, std, self.estimated_error(point), warnings)
-
-    def _in_chunks(
-        self, points: Sequence[Params], frames: np.ndarray, parts: list[Callable[[Estimate], Tensor]]
-    ) -> Iterator[tuple[Params, np.ndarray]]:
-        """Each point with its `parts`. Where runs must be read chunk by chunk, points share the reading."""
-        chunks, shape = self.data.chunks(frames), (len(parts), len(frames), *self.data.layout.shape[1:])
-        size = 1 if len(chunks) == 1 else max(1, BATCH_VALUES // math.prod(shape))
+        parts, shape = data.parts(frames), (len(writers), len(frames), *layout.shape[1:])
+        size = 1 if len(parts) == 1 else max(1, BATCH_VALUES // math.prod(shape))
         for start in range(0, len(points), size):
-            batch = points[start : start + size]
+            batch = data.space.to_unit(points[start : start + size])
             results = np.empty((len(batch), *shape), dtype=np.float32)
-            for chunk in chunks:
-                first = int(frames.searchsorted(chunk[0]))
-                for point, result in zip(self.data.space.to_unit(batch), results, strict=True):
-                    estimate = self.surrogate.predict(point, chunk)
-                    for part, into in zip(parts, torch.from_numpy(result), strict=True):
-                        into[first : first + len(chunk)] = self.data.as_fields(part(estimate))
-                    del estimate  # it holds on to the chunk
-            chunks.reverse()  # the last one read is still in memory
-            yield from zip(batch, results, strict=True)
+            for part in parts:
+                first = int(frames.searchsorted(part.frames[0]))
+                for point, result in zip(batch, torch.from_numpy(results), strict=True):
+                    estimate = self.surrogate.predict(point, part, without)
+                    for write, into in zip(writers, result, strict=True):
+                        write(estimate, data.as_lines(into[first : first + len(part.frames)]))
+                    del estimate  # it holds on to the part's table
+            parts.reverse()  # the last one read is still in memory
+            yield from ([Fields(layout, stencil.apply(values, axis=0)) for values in row] for row in results)
 
-    def _mean(self, estimate: Estimate) -> Tensor:
-        return self.data.channels.decode(estimate.mean)
+    def _mean(self, estimate: Estimate, out: Tensor | None = None) -> Tensor:
+        return self.data.channels.decode(estimate.mean, out)
 
-    def _std(self, estimate: Estimate) -> Tensor:
-        std = self.data.channels.fields(estimate.std())
-        return std + std.new_tensor(STD_FLOOR * self.data.ranges + np.finfo(np.float32).tiny)[:, None]
+    def _std(self, estimate: Estimate, out: Tensor | None = None) -> Tensor:
+        floor = torch.tensor(STD_FLOOR * self.data.ranges + np.finfo(np.float32).tiny).float()[:, None]
+        return torch.add(self.data.channels.fields(estimate.std()), floor, out=out)
 
     def _some_material_cells(self, values: Tensor, truth: Tensor) -> Tensor:
         """(fields, cells), drawn so that each frame of the sketch counts for the frames it stands for."""
@@ -165,18 +161,20 @@ class Model:
 
     def _signs_of(self, point: np.ndarray, estimate: Estimate) -> Signs:
         data = self.data
-        layout = data.layout.at(data.sketch_frames)
+        layout = data.sketch_layout
+        values = torch.empty(layout.shape)
+        self._mean(estimate, data.as_lines(values))
         evidence = Evidence(
             params=data.space.from_unit(point, clip=False),
-            fields=Fields(layout, data.as_fields(self._mean(estimate)).contiguous().cpu().numpy()),
-            unclipped=Fields(layout, data.as_fields(data.channels.fields(estimate.mean)).cpu().numpy()),
-            pairs=np.flatnonzero(np.diff(data.sketch_frames) == 1),
+            fields=Fields(layout, values.numpy()),
+            unclipped=Fields(layout, data.as_fields(data.channels.fields(estimate.mean)).numpy()),
+            pairs=np.flatnonzero(np.diff(data.sketched.frames) == 1),
             ranges=dict(zip(layout.names, data.ranges.tolist(), strict=True)),
-            initial_state=data.initial_state(point),
+            initial_state={name: data.thinned(values) for name, values in data.initial_state(point).items()},
             roles=data.channels.roles,
             conserved=self._physics.conserved,
         )
-        signs = {UNCERTAINTY: estimate.uncertainty}
+        signs = {UNCERTAINTY: estimate.uncertainty()}
         for name, indicator in self._indicators.items():
             try:
                 score = indicator(evidence)
@@ -190,5 +188,5 @@ class Model:
 
     @cached_property
     def _sketch_hash(self) -> tuple[np.ndarray, np.ndarray]:
-        rng, size = np.random.default_rng(0), self.data.table(self.data.sketch_frames)[0].numel()
+        rng, size = np.random.default_rng(0), self.data.sketch[0].numel()
         return rng.integers(EMBEDDING_SIZE, size=size), rng.choice([-1.0, 1.0], size)

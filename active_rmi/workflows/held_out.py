@@ -12,6 +12,7 @@ from active_rmi.config import Config
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.data.professor import read_arrays, read_point, run_files
 from active_rmi.data.run import Run, point_key
+from active_rmi.data.runfile import read_fields, read_layout
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError, OutputError
 from active_rmi.store import Store
@@ -30,6 +31,7 @@ Report = Callable[[str, int, int], None]  # what is being done, how much of it i
 class StoredRun:
     params: Params
     file: Path
+    is_ours: bool = False  # a campaign wrote it, so its frames can be read singly and need no checks
 
     def read(self, config: Config, layout: Layout | None = None) -> Fields:
         """On the given layout, or else on the one that this run would settle."""
@@ -45,18 +47,20 @@ class StoredRun:
         return Sample(repr(point_key(self.params)), self.params, partial(self._frames, config, layout))
 
     def _frames(self, config: Config, layout: Layout, frames: np.ndarray) -> np.ndarray:
+        if self.is_ours and read_layout(self.file).to_json() == layout.to_json():
+            return read_fields(self.file, frames).values
         return self.read(config, layout.at(frames)).values
 
 
 def completed(runs: list[Run]) -> list[StoredRun]:
-    return [StoredRun(run.params, run.file) for run in runs if run.file]
+    return [StoredRun(run.params, run.file, True) for run in runs if run.file]
 
 
 def stored_runs(folder: Path | str, config: Config) -> list[StoredRun]:
     """The distinct runs of a campaign's folder, or of one in Professor's layout."""
     store = Store(folder)
     if store.exists():
-        runs = [StoredRun(config.space.parse(run.params), run.file) for run in completed(store.runs())]
+        runs = [StoredRun(config.space.parse(run.params), run.file, True) for run in completed(store.runs())]
     else:
         runs = [StoredRun(_point(file, config), file) for file in run_files(store.folder)]
     if not runs:

@@ -94,9 +94,9 @@ def test_predictions_are_physical_and_a_run_left_out_is_not_seen(surrogate, unse
         )
         assert not prediction["velocity_x"][empty].any() and not prediction["velocity_y"][empty].any()
     model = bench.learner.model()
-    frames, point = model.data.sketch_frames, model.data.points[3]
+    frames, point = model.data.sketched, model.data.points[3]
     before = model.surrogate.predict(point, frames, without=3).mean
-    model.data.table(frames)[3] += 100
+    model.data.sketch[3] += 100
     assert (model.surrogate.predict(point, frames, without=3).mean == before).all()
 
 
@@ -117,12 +117,12 @@ def test_the_error_estimate_and_the_intervals_are_calibrated(front, unseen):
 def test_a_saved_state_and_small_chunks_give_the_same_predictions(front, unseen, monkeypatch):
     front.learner.assess()
     expected = list(front.learner.model().predict(unseen[:3]))
-    monkeypatch.setattr(dataset, "KEPT_BYTES", 0)
-    monkeypatch.setattr(dataset, "CHUNK_BYTES", 1e6)
+    monkeypatch.setattr(dataset, "TABLE_BYTES", 1e6)
+    monkeypatch.setattr(dataset, "READ_BYTES", 5e4)
     again = front_bench(16)
     again.learner.restore(front.learner.state)
     model = again.learner.model()
-    assert len(model.data.chunks(model.data.all_frames)) > 2
+    assert len(model.data.parts(model.data.all_frames)) > 2
     for got, wanted in zip(model.predict(unseen[2::-1]), expected[::-1], strict=True):
         np.testing.assert_allclose(got.values, wanted.values, atol=1e-6)
         np.testing.assert_allclose(got.std, wanted.std, atol=1e-6)

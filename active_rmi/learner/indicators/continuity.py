@@ -4,10 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from kornia.filters import spatial_gradient
 from torch.nn.functional import avg_pool2d
 
 from active_rmi.data.evidence import Evidence
+from active_rmi.learner.divergence import Divergence
 
 BOXES_ALONG_AN_AXIS = 12
 
@@ -30,21 +30,15 @@ def weak_continuity(evidence: Evidence) -> float | None:
 def _residual(evidence: Evidence) -> torch.Tensor | None:
     """(pairs, ny, nx) without the border cells, in density ranges per whole history."""
     layout, first, second = evidence.fields.layout, evidence.pairs, evidence.pairs + 1
-    axes = {name: axis for name, axis in layout.axes.items() if name != "t"}
-    density, velocities = evidence.role("density"), {a: evidence.role(f"velocity_{a}") for a in axes}
-    if density is None or not len(first) or min(map(len, axes.values())) < 3:
+    axes = "x" if layout.y is None else "xy"
+    density, velocities = evidence.role("density"), [evidence.role(f"velocity_{axis}") for axis in axes]
+    if density is None or any(v is None for v in velocities) or not (len(first) and Divergence.suits(layout)):
         return None
-    density = density / (evidence.ranges[evidence.roles["density"]] or 1.0)
-    duration = np.ptp(layout.t)
-    residual = torch.from_numpy(density[second] - density[first])
-    residual *= torch.from_numpy(duration / (layout.t[second] - layout.t[first]))[:, None, None]
-    for name, velocity in velocities.items():
-        if velocity is None:
-            return None
-        flux = density * velocity
-        # Kornia's gradient is per cell, and its first component lies along the width.
-        gradient = spatial_gradient(torch.from_numpy(flux[first] + flux[second])[:, None] / 2)[:, 0]
-        per_length = torch.from_numpy(duration / np.gradient(axes[name])).float()
-        residual += gradient[:, 0] * per_length if name == "x" else gradient[:, 1] * per_length[:, None]
-    # Its padding halves the derivative at the border.
-    return residual[:, :, 1:-1] if layout.y is None else residual[:, 1:-1, 1:-1]
+    flux = np.stack([density * velocity for velocity in velocities], axis=1)
+    steps = (layout.t[second] - layout.t[first]).astype(np.float32)[:, None, None]
+    divergence = Divergence(layout)
+    residual = divergence(torch.from_numpy(flux[first] + flux[second]) / 2)
+    residual += torch.from_numpy((density[second] - density[first]) / steps)
+    return divergence.inner(residual) * (
+        np.ptp(layout.t) / (evidence.ranges[evidence.roles["density"]] or 1.0)
+    )

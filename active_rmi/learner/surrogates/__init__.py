@@ -8,23 +8,28 @@ import numpy as np
 from torch import Tensor
 
 from active_rmi.learner.belief import Belief
-from active_rmi.learner.dataset import Dataset
+from active_rmi.learner.dataset import Dataset, Part
 
 
 @dataclass(frozen=True)
 class Estimate:
     """One prediction as lines, (lines, frames, channels, width), in physical units.
 
-    The learner calibrates `uncertainty` and `std`, so each need only be in proportion to the error.
+    `uncertainty` and `std` are worked out only on demand. The learner calibrates them, so each need only be
+    in proportion to the error.
     """
 
     mean: Tensor
-    uncertainty: float  # of the whole history, whichever frames were asked for
-    std: Callable[[], Tensor]  # shaped like `mean`, and worked out only on demand
+    uncertainty: Callable[[], float]  # of the whole history, whichever frames were asked for
+    std: Callable[[], Tensor]  # shaped like `mean`
 
 
 class Surrogate(Protocol):
-    """It is built with no arguments. Points are rows of the unit cube."""
+    """Points are rows of the unit cube. It is built with no arguments, or with `workshop` if it takes one.
+
+    One that cannot leave any run out lists those that it was not trained on as `held_out`. One that
+    takes any time sets `continuous`, and is then asked for fractional frames.
+    """
 
     name: str
 
@@ -34,7 +39,7 @@ class Surrogate(Protocol):
         With no `rng`, `state` came from these same runs, and the model is only to be rebuilt from it.
         """
 
-    def predict(self, point: np.ndarray, frames: np.ndarray, without: int | None = None) -> Estimate:
+    def predict(self, point: np.ndarray, part: Part, without: int | None = None) -> Estimate:
         """`without` is the index of the run at `point`, to be predicted from the others."""
 
     def belief(self, points: np.ndarray) -> Belief: ...

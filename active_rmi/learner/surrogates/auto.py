@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from active_rmi.learner.belief import Belief
-from active_rmi.learner.dataset import Dataset
+from active_rmi.learner.dataset import Dataset, Part
 from active_rmi.learner.surrogates import Estimate, Surrogate, due_for_tuning
 from active_rmi.learner.surrogates.local import LocalGP
 from active_rmi.learner.surrogates.pod_gp import PodGP
@@ -39,24 +39,26 @@ class Auto:
         self.name = " + ".join(f"{s:.1f} {m.name}" if s < 1 else m.name for s, m in self._members)
         return state
 
-    def predict(self, point: np.ndarray, frames: np.ndarray, without: int | None = None) -> Estimate:
-        (share, first), *rest = ((s, member.predict(point, frames, without)) for s, member in self._members)
+    def predict(self, point: np.ndarray, part: Part, without: int | None = None) -> Estimate:
+        (share, first), *rest = ((s, member.predict(point, part, without)) for s, member in self._members)
         if not rest:
             return first
         second = rest[0][1]
-        # A geometric mean keeps its shape over the space, whatever units each model's uncertainty is in.
-        uncertainty = first.uncertainty**share * second.uncertainty ** (1 - share)
-        mean = torch.lerp(second.mean, first.mean, share)
-        return Estimate(mean, uncertainty, lambda: torch.lerp(second.std(), first.std(), share))
+        return Estimate(
+            torch.lerp(second.mean, first.mean, share),
+            # A geometric mean keeps its shape over the space, whatever units each model's uncertainty is in.
+            lambda: first.uncertainty() ** share * second.uncertainty() ** (1 - share),
+            lambda: torch.lerp(second.std(), first.std(), share),
+        )
 
     def belief(self, points: np.ndarray) -> Belief:
         return self._members[0][1].belief(points)
 
 
 def _best_share(data: Dataset, local: Surrogate, pod: Surrogate) -> float:
-    frames, points, errors = data.sketch_frames, data.points, np.zeros(len(SHARES))
+    errors = np.zeros(len(SHARES))
     for run in data.some_runs(STACKING_RUNS):
-        start, end = (member.predict(points[run], frames, run).mean for member in (pod, local))
+        start, end = (member.predict(data.points[run], data.sketched, run).mean for member in (pod, local))
         errors += [data.sketch_error(data.miss(start.lerp(end, share), run)) for share in SHARES.tolist()]
     errors[1:-1] /= WORTHWHILE
     return float(SHARES[errors.argmin()])

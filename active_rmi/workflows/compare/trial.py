@@ -109,6 +109,6 @@ def _source(trial: Trial) -> Iterator[Callable[[Params], StoredRun | None]]:
                     raise ActiveRmiError(f"The run in {attempt.folder} was lost. Run the same command again.")
             while (run := cache.run(run_id)).state is State.PENDING:  # another trial is simulating it
                 time.sleep(POLL_SECONDS)
-            return StoredRun(params, run.file) if run.file else None
+            return StoredRun(params, run.file, True) if run.file else None
 
         yield obtain

@@ -34,11 +34,11 @@ class LineBelief:
         self._errors = errors.view(len(points), -1).double() + 1e-12
 
     def variance(self) -> np.ndarray:
-        return self._errors.mean(dim=1).square().cpu().numpy()
+        return self._errors.mean(dim=1).square().numpy()
 
     def reduction(self) -> np.ndarray:
         after = self._errors * (1 + self._closeness / self._crowding) ** (-DECAY / 2)
-        return self.variance() - after.mean(dim=2).square().cpu().numpy()
+        return self.variance() - after.mean(dim=2).square().numpy()
 
     def condition(self, index: int) -> None:
         closeness = self._closeness_of(self._features[index : index + 1])[0]

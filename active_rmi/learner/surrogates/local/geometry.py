@@ -42,7 +42,7 @@ class Metric:
     @property
     def tap_weights(self) -> Tensor:
         """(taps, modes), even about the line itself."""
-        distance = torch.arange(-REACH, REACH + 1, device=self.mix.device).abs()
+        distance = torch.arange(-REACH, REACH + 1).abs()
         return torch.exp(
             self.log_gain - distance[:, None] / self.log_decay.exp() + self.log_taps[distance] / 2
         )
@@ -54,11 +54,9 @@ class Metric:
         }
 
     @classmethod
-    def from_json(cls, record: dict[str, Any], device: torch.device) -> Self:
+    def from_json(cls, record: dict[str, Any]) -> Self:
         plain = ("transposed", "periodic", "parity")
-        values: dict[str, Any] = {
-            k: v if k in plain else torch.tensor(v, device=device) for k, v in record.items()
-        }
+        values: dict[str, Any] = {k: v if k in plain else torch.tensor(v) for k, v in record.items()}
         return cls(**values)
 
 
@@ -92,7 +90,7 @@ class Geometry:
             periodic=periodic,
             parity=None,
             modes=modes,
-            mix=torch.eye(count, device=modes.device),
+            mix=torch.eye(count),
             log_gain=zeros(count),
             log_decay=zeros(count) + np.log(decay),
             log_taps=zeros(REACH + 1, count),
@@ -111,7 +109,7 @@ class Geometry:
 
     def windows(self, profiles: Tensor, point: Tensor, line: Tensor, mirrored: Tensor) -> Tensor:
         """The taps around some lines: (*indices, taps × modes)."""
-        taps = self._stride * torch.arange(-REACH, REACH + 1, device=line.device)
+        taps = self._stride * torch.arange(-REACH, REACH + 1)
         places = line[..., None] + self._stride * REACH + taps * (1 - 2 * mirrored[..., None])
         return profiles.mT.flatten(0, 1)[point[..., None] * profiles.shape[2] + places].flatten(-2)
 
@@ -121,7 +119,7 @@ class Geometry:
         """(points, lines, features). `kernel` is (taps, modes, features): see `window_kernel`."""
         kernel = kernel.permute(2, 1, 0)
         local = conv1d(profiles, kernel.flip(2) if mirrored else kernel, dilation=self._stride).mT
-        line = torch.arange(self.lines, device=local.device).expand(len(points), -1)
+        line = torch.arange(self.lines).expand(len(points), -1)
         extras = self.extras(points[:, None].expand(-1, self.lines, -1), line, line * 0 + mirrored, metric)
         return torch.cat([local, extras], dim=-1)
 
@@ -150,9 +148,7 @@ class Geometry:
     def _fields(self, point: np.ndarray) -> Tensor:
         """(lines, fields, width)"""
         state = np.stack([np.atleast_2d(values) for values in self._data.initial_state(point).values()])
-        return (
-            torch.from_numpy(state).to(self._data.device).permute((2, 0, 1) if self.transposed else (1, 0, 2))
-        )
+        return torch.from_numpy(state).permute((2, 0, 1) if self.transposed else (1, 0, 2))
 
     def _scaled(self, state: Tensor) -> Tensor:
         return (state * self._scales).flatten(1)

@@ -1,15 +1,14 @@
 """Fits the local GP, and turns its weights on known lines into fields."""
 
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from active_rmi.errors import InputError
-from active_rmi.learner.dataset import Dataset
+from active_rmi.learner.dataset import Dataset, Part
 from active_rmi.learner.surrogates import Estimate, due_for_tuning
 from active_rmi.learner.surrogates.local.belief import LineBelief
 from active_rmi.learner.surrogates.local.geometry import Geometry, Metric
@@ -20,7 +19,7 @@ COLD_STAGES, WARM_STAGES = 6, 3
 RETUNING_GROWTH = 1.4
 SETTLED_RUNS = 12  # a structure that was chosen on fewer is chosen again
 SPREAD_NEIGHBOURS = 6
-REMEMBERED_POINTS = 256
+REMEMBERED_LINES = 16_384
 
 
 class LocalGP:
@@ -32,65 +31,56 @@ class LocalGP:
         if rng and due_for_tuning(data, state, RETUNING_GROWTH):
             state = {"tuned_on": len(data), "metric": _tuned(data, state, rng).to_json()}
         # Always by way of the state, so that a rebuilt model is the same to the last bit.
-        metric = Metric.from_json(state["metric"], data.device)
+        metric = Metric.from_json(state["metric"])
         data.transpose(metric.transposed)
         geometry, digest = Geometry(data, metric.transposed), Digest(data)
         self._data = data
         self.samples = Samples(data, geometry, digest, metric, geometry.principal_axes(metric))
-        self._krige = lru_cache(REMEMBERED_POINTS)(partial(_krige, self.samples))
+        self._krige = lru_cache(max(2, REMEMBERED_LINES // data.lines))(partial(_Kriged, self.samples))
         return state
 
-    def predict(self, point: np.ndarray, frames: np.ndarray, without: int | None = None) -> Estimate:
-        chosen, weights, errors = self._krige(tuple(point.tolist()), without)
-        table = self._data.table(frames).flatten(0, 1)
-        mean = self._blend(table, chosen, weights)
-        return Estimate(mean, float(errors.mean()), lambda: self._std(table, chosen, errors, mean))
+    def predict(self, point: np.ndarray, part: Part, without: int | None = None) -> Estimate:
+        kriged, table, parity = (
+            self._krige(tuple(point.tolist()), without),
+            self._data.table(part),
+            self.samples.parity,
+        )
+        mean = table.blend(kriged.chosen, kriged.kriging.weights, parity)
+
+        def std() -> Tensor:
+            """A line's expected error, shared among its cells by how its first neighbours differ there."""
+            first = kriged.chosen[:, :SPREAD_NEIGHBOURS]
+            distances = self.samples.digests(first).diff(dim=1).abs().mean(dim=(1, 2))
+            return table.spread(first, mean, parity).mul_(
+                (kriged.errors / (distances + 1e-12)).view(-1, 1, 1, 1)
+            )
+
+        return Estimate(mean, lambda: float(kriged.errors.mean()), std)
 
     def belief(self, points: np.ndarray) -> LineBelief:
         return LineBelief(self.samples, points)
 
-    def _blend(self, table: Tensor, chosen: Tensor, weights: Tensor) -> Tensor:
-        """Weighted sums of lines. Mirror images are summed apart, since they are not stored."""
-        real, parity = self.samples.real, self.samples.parity
 
-        def summed(wanted: Tensor) -> Tensor:
-            counts = wanted.sum(dim=1)
-            starts = counts.cumsum(0) - counts
-            sums = embedding_bag(
-                chosen[wanted] % real,
-                table.flatten(1),
-                starts,
-                mode="sum",
-                per_sample_weights=weights[wanted],
-            )
-            return sums.view(-1, *table.shape[1:])
+class _Kriged:
+    """For each line at one point: its neighbours, their weights, and its expected error."""
 
-        lines = summed(chosen < real)
-        return lines if parity is None else lines.addcmul_(summed(chosen >= real), parity[:, None])
+    def __init__(self, samples: Samples, point: tuple[float, ...], without: int | None) -> None:
+        queries = samples.features_at(np.array([point]), images=1)[0, 0]
+        self._samples = samples
+        self.chosen = samples.select(
+            queries, None if without is None else torch.full((len(queries),), without)
+        )
+        self.kriging = samples.krige(queries, self.chosen)
 
-    def _std(self, table: Tensor, chosen: Tensor, errors: Tensor, mean: Tensor) -> Tensor:
-        """A line's expected error, shared among its cells by how much its first neighbours differ there."""
-        spread, ones = torch.zeros_like(mean), torch.ones_like(errors)[:, None]
-        first = chosen[:, :SPREAD_NEIGHBOURS]
-        for neighbour in first.T:
-            spread += self._blend(table, neighbour[:, None], ones).sub_(mean).abs_()
-        distances = self.samples.digests(first).diff(dim=1).abs().mean(dim=(1, 2))
-        return spread.mul_((errors / (distances + 1e-12) / first.shape[1]).view(-1, 1, 1, 1))
+    @cached_property
+    def errors(self) -> Tensor:
+        return self._samples.expected_errors(self.kriging, self.chosen)
 
 
 def _tuned(data: Dataset, state: dict[str, Any], rng: np.random.Generator) -> Metric:
     cold = state.get("tuned_on", 0) < SETTLED_RUNS
-    metric = choose_structure(data, rng) if cold else Metric.from_json(state["metric"], data.device)
+    metric = choose_structure(data, rng) if cold else Metric.from_json(state["metric"])
     data.transpose(metric.transposed)
     geometry, digest = Geometry(data, metric.transposed), Digest(data)
     metric = choose_mirror(data, geometry, digest, metric, rng)
     return descend(data, geometry, digest, metric, COLD_STAGES if cold else WARM_STAGES, rng)
-
-
-def _krige(samples: Samples, point: tuple[float, ...], without: int | None) -> tuple[Tensor, Tensor, Tensor]:
-    """For each line: its neighbours, their weights, and its expected error."""
-    queries = samples.features_at(np.array([point]))[0, 0]
-    avoid = None if without is None else torch.full((len(queries),), without, device=queries.device)
-    chosen = samples.select(queries, avoid)
-    kriging = samples.krige(queries, chosen)
-    return chosen, kriging.weights, samples.expected_errors(kriging, chosen)

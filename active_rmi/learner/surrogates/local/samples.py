@@ -18,13 +18,13 @@ class Digest:
     difference estimates the error of the whole line."""
 
     def __init__(self, data: Dataset) -> None:
-        table = data.table(data.sketch_frames)
+        table = data.sketch
         lines = table.flatten(0, 1)
         some = lines[:: 1 + len(lines) // 1024 | 1]
         weights = table.new_tensor(data.sketch_weights)[:, None, None] * data.inverse_ranges / table.shape[-1]
         spread = ((some - some.mean(0)).abs().mean(0) * weights).flatten().double() + 1e-30
         chance = spread / spread.sum()
-        quantiles = (torch.arange(DIGEST_VALUES, device=table.device) + 0.5) / DIGEST_VALUES
+        quantiles = (torch.arange(DIGEST_VALUES) + 0.5) / DIGEST_VALUES
         columns = torch.searchsorted(chance.cumsum(0), quantiles)
         self.channel = columns // table.shape[-1] % table.shape[-2]
         scale = weights.expand(lines.shape[1:]).flatten()[columns] / chance[columns].float()
@@ -36,7 +36,7 @@ class Samples:
         self, data: Dataset, geometry: Geometry, digest: Digest, metric: Metric, axes: Tensor
     ) -> None:
         self.geometry, self.digest, self.metric, self.axes = geometry, digest, metric, axes
-        self.points = torch.as_tensor(data.points, dtype=torch.float32, device=data.device)
+        self.points = torch.as_tensor(data.points, dtype=torch.float32)
         self.profiles = geometry.profiles(data.points, metric)
         self.real = len(data) * geometry.lines  # the index of the first mirror image
         self.parity = None if metric.parity is None else self.points.new_tensor(metric.parity)
@@ -45,15 +45,17 @@ class Samples:
             self._digests = torch.cat([digest.values, digest.values * self.parity[digest.channel]])
         self._kernel = window_kernel(metric, axes)
         known = self._features(self.profiles, self.points).transpose(0, 1).flatten(0, 2)
-        self.neighbours = Neighbours(known, self.locate(torch.arange(len(known), device=data.device))[0])
+        self.neighbours = Neighbours(known, self.locate(torch.arange(len(known)))[0])
 
     def locate(self, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The run, the line, and 1 for a mirror image."""
         return index % self.real // self.geometry.lines, index % self.geometry.lines, index // self.real
 
-    def features_at(self, points: np.ndarray) -> Tensor:
+    def features_at(self, points: np.ndarray, images: int = 2) -> Tensor:
         """(points, images, lines, features), the unmirrored image first."""
-        return self._features(self.geometry.profiles(points, self.metric), self.points.new_tensor(points))
+        return self._features(
+            self.geometry.profiles(points, self.metric), self.points.new_tensor(points), images
+        )
 
     def digests(self, index: Tensor) -> Tensor:
         return embedding(index, self._digests)
@@ -68,8 +70,8 @@ class Samples:
         """Each query's standard deviation, at the signal's size among its own neighbours."""
         return kriging.variance.sqrt() * kriging.amplitude(self.digests(chosen))
 
-    def _features(self, profiles: Tensor, points: Tensor) -> Tensor:
-        images = [False] if self.parity is None else [False, True]
+    def _features(self, profiles: Tensor, points: Tensor, images: int = 2) -> Tensor:
+        mirrored = [False, True][: 1 if self.parity is None else images]
         return torch.stack(
-            [self.geometry.features(profiles, points, self.metric, self._kernel, m) for m in images], 1
+            [self.geometry.features(profiles, points, self.metric, self._kernel, m) for m in mirrored], 1
         )

@@ -30,26 +30,26 @@ STARTS = {
     "periodic": ((True,), 1.0),
     "shown": ((20,), 0.85),
 }
+STRUCTURE_RUNS = 64
 CLOSE_AXES, RIVAL_STAGES = 1.15, 2
 MIRROR_LINES = 1024
 MIRROR_SLACK = 1.15  # twice the samples are worth far more than this much extra error in half of them
 
 
-def choose_structure(data: Dataset, rng: np.random.Generator) -> Metric:
+def choose_structure(whole: Dataset, rng: np.random.Generator) -> Metric:
     """Which way lines lie, and the metric to start from."""
     seed, rivals = int(rng.integers(2**32)), []
-    for transposed in (False, True) if data.layout.y is not None else (True,):
-        data.transpose(transposed)
+    for transposed in (False, True) if whole.layout.y is not None else (True,):
+        data = whole.subset(whole.some_runs(STRUCTURE_RUNS), transposed)
         geometry, digest = Geometry(data, transposed), Digest(data)
-        rivals.append((*_best_start(data, geometry, digest, seed), geometry, digest))
+        rivals.append((*_best_start(data, geometry, digest, seed), data, geometry, digest))
     least = min(error for error, *_ in rivals)
     close = [rival[1:] for rival in rivals if rival[0] <= CLOSE_AXES * least]
     if len(close) == 1:
         return close[0][0]
     # A metric that is not yet fitted can favour the wrong axis, so each gets a short descent.
     fitted = []
-    for metric, geometry, digest in close:
-        data.transpose(metric.transposed)
+    for metric, data, geometry, digest in close:
         metric = descend(
             data, geometry, digest, choose_mirror(data, geometry, digest, metric, rng), RIVAL_STAGES, rng
         )
@@ -133,7 +133,7 @@ def descend(
 
 
 def _draw(samples: Samples, count: int, rng: np.random.Generator) -> Tensor:
-    return torch.as_tensor(rng.permutation(samples.real)[:count], device=samples.points.device)
+    return torch.as_tensor(rng.permutation(samples.real)[:count])
 
 
 def _trial(data: Dataset, geometry: Geometry, digest: Digest, metric: Metric, seed: int) -> float:

@@ -1,0 +1,27 @@
+"""How much of each run is kept for fitting. This loads no torch, so that limits are checked at once."""
+
+import math
+
+import numpy as np
+
+from active_rmi.data.fields import Layout
+
+SKETCH_PAIRS = 5
+SKETCH_VALUES = 100_000  # small problems get more frames, up to about this many values in each run
+MOST_SKETCH_VALUES = 2_200_000  # large ones get fewer cells along each line,
+FEWEST_CELLS = 32  # but at least this many
+
+
+def sketch_stride(layout: Layout, width: int) -> int:
+    values = len(sketch_frames(layout)) * math.prod(layout.shape[1:])
+    return max(1, min(math.ceil(values / MOST_SKETCH_VALUES), width // FEWEST_CELLS))
+
+
+def sketch_frames(layout: Layout) -> np.ndarray:
+    """The first frame, and pairs of consecutive frames at the middles of equal stretches of the history."""
+    count = len(layout.t)
+    pairs = max(SKETCH_PAIRS, SKETCH_VALUES // (2 * math.prod(layout.shape[1:])))
+    if 2 * pairs + 1 >= count:
+        return np.arange(count)
+    firsts = np.rint((np.arange(pairs) + 0.5) * count / pairs - 0.75).astype(int)
+    return np.unique(np.concatenate([[0], firsts, firsts + 1]).clip(0, count - 1))
