@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue, ValidationInfo, model_validator
 
 from active_rmi.config.execution import Execution
+from active_rmi.config.generator import GeneratorSettings
 from active_rmi.config.quantities import Quantities
 from active_rmi.config.values import Duration, Lines, Plugin, Text, Words
 from active_rmi.data.output import Output
@@ -71,6 +72,7 @@ class LearnerSettings(Section):
     seed: int = Field(default=0, ge=0, lt=2**32)
     initial: int | None = Field(default=None, ge=2, le=100_000)
     round_size: int | None = Field(default=None, ge=1, le=1024)
+    generator: GeneratorSettings = Field(default_factory=GeneratorSettings)
 
     def initial_runs(self, dimension: int) -> int:
         """The size of the space-filling design that comes before any strategy."""

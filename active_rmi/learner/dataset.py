@@ -226,5 +226,8 @@ class Dataset:
 
     def _bytes(self, frames: np.ndarray) -> int:
         """Of a table, with room for the copies that predicting from it makes."""
-        cells = len(self) * np.diff(self._extents[frames]).clip(min=0).sum() + 4 * len(frames) * self._width
+        cells = (
+            len(self) * np.diff(self._extents[frames.astype(int)]).clip(min=0).sum()
+            + 4 * len(frames) * self._width
+        )
         return 4 * self.lines * self.channels.count * int(cells)

@@ -51,7 +51,7 @@ class Learner:
         self.space, self.settings = space, settings
         self.trouble: str | None = None  # why the last fit failed
         self._physics, self._initial_state = physics, initial_state
-        self._workshop = workshop or Workshop()
+        self._workshop = workshop or Workshop(settings.generator)
         self._strategy = plugins.load(settings.strategy, "strategies")
         self._surrogate = plugins.load(settings.surrogate, "surrogates")
         self._indicators = {
@@ -165,6 +165,7 @@ class Learner:
         parts = [
             STATE_VERSION,
             plugins.short_name(self.settings.surrogate),
+            self.settings.generator.deciding(),
             list(self._indicators),
             self._physics.model_dump(exclude={"indicators"}),
             [(p.low, p.high, p.scale) for p in self.space.parameters.values()],

@@ -65,7 +65,7 @@ class Model:
                 misses.append(self._some_material_cells(miss / self._std(estimate), data.sketch[run]))
         scores = torch.cat(misses, dim=1).numpy()
         factors = np.quantile(scores, COVERAGE, axis=1) / norm.ppf(0.5 + COVERAGE / 2)
-        return Validation(signs, np.array(errors), factors.tolist())
+        return Validation(signs, np.array(errors), np.where(factors > 0, factors, 1).tolist())
 
     def signs(self, point: np.ndarray) -> Signs:
         """The GP's uncertainty and every indicator that applies."""

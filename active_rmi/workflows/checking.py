@@ -90,6 +90,13 @@ def check(config: ConfigSource, *, run: bool = False, executor: str | None = Non
 def check_learner(config: Config) -> None:
     plugins.check(config.learner.strategy, "strategies")
     plugins.check(config.learner.surrogate, "surrogates")
+    execution, shared = config.execution, config.learner.generator.workers > 1
+    if (
+        shared
+        and config.learner.surrogate == "generator"
+        and (execution.learner or execution.executor) != "ray"
+    ):
+        raise InputError('learner.generator.workers are Ray actors, so set execution.learner = "ray".')
     for indicator in config.physics.indicators:
         plugins.check(indicator, "indicators")
 

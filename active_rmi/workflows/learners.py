@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from active_rmi.config import Config
 from active_rmi.config.execution import available_cores
+from active_rmi.executors.ray.team import work_together
 from active_rmi.simulation import load_initial_state
 from active_rmi.store import Store
 
@@ -32,8 +33,7 @@ def new_learner(
     from active_rmi.learner.workshop import Workshop
 
     torch.set_num_threads(threads or min(available_cores(), 16))
-    learner = Learner(
-        config.space, config.learner, config.physics, load_initial_state(config), Workshop(checkpoints)
-    )
+    workshop = Workshop(config.learner.generator, checkpoints, work_together)
+    learner = Learner(config.space, config.learner, config.physics, load_initial_state(config), workshop)
     learner.restore(state or {})
     return learner
