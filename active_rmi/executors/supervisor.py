@@ -15,7 +15,6 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
@@ -32,7 +31,7 @@ from active_rmi.store import Attempt, Store
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36  # from linux/prctl.h
 EXIT_UNSTORED = 75  # EX_TEMPFAIL
 POLL_SECONDS = 0.01
-CURRENT_SECONDS = 5  # between looks at whether a later attempt has taken this one's place
+SUCCESSOR_SECONDS = 5  # between looks at whether a later attempt has taken this one's place
 
 
 def supervise(attempt: Attempt, lifelines: list[int]) -> None:
@@ -40,7 +39,7 @@ def supervise(attempt: Attempt, lifelines: list[int]) -> None:
     settings = store.config.simulator
     assert settings is not None
     attempt.outbox.mkdir(exist_ok=True)  # before the look for a later attempt, which would close it
-    if not store.is_current(attempt) or store.run(attempt.run_id).file:
+    if attempt.is_superseded or store.run(attempt.run_id).file:
         attempt.close_outbox()  # it was given up for lost, or its forerunner turned out not to be
         return
     if not (attempt.start() or attempt.raw_output or attempt.is_rescued):
@@ -51,17 +50,13 @@ def supervise(attempt: Attempt, lifelines: list[int]) -> None:
     if child == 0:
         _be_child(attempt, shield)
     try:
-        reason = _wait(child, settings.timeout, lifelines, lambda: store.is_current(attempt))
+        reason = _wait(child, attempt, settings.timeout, lifelines)
     finally:
         _end(child, shield)
         attempt.close_outbox()
         attempt.end()
-    # Death while storing, or with the disk full, is not the run's fault.
-    if (
-        reason
-        and not (shield.is_up or attempt.disk_is_full)
-        and store.run(attempt.run_id).state is State.PENDING
-    ):
+    blameless = shield.is_up or attempt.disk_is_full  # it died while storing, or for want of room
+    if reason and not blameless and store.run(attempt.run_id).state is State.PENDING:
         attempt.fail(reason)
 
 
@@ -93,7 +88,7 @@ def _be_child(attempt: Attempt, shield: Shield) -> NoReturn:
         os._exit(code)
 
 
-def _wait(child: int, timeout: float | None, lifelines: list[int], wanted: Callable[[], bool]) -> str | None:
+def _wait(child: int, attempt: Attempt, timeout: float | None, lifelines: list[int]) -> str | None:
     """Wait for the child. Return what to hold against the run, should it have left no word itself."""
     started = looked = time.monotonic()
     orphaned = False
@@ -102,8 +97,8 @@ def _wait(child: int, timeout: float | None, lifelines: list[int], wanted: Calla
             return None
         if timeout and time.monotonic() - started > timeout:
             return f"timed out after {timeout:g} s"
-        if time.monotonic() - looked > CURRENT_SECONDS:
-            if not wanted():
+        if time.monotonic() - looked > SUCCESSOR_SECONDS:
+            if attempt.is_superseded:
                 return None
             looked = time.monotonic()
         orphaned = bool(select.select(lifelines, [], [], POLL_SECONDS)[0])

@@ -2,6 +2,7 @@
 
 import errno
 import mmap
+import os
 import signal
 import traceback
 from collections.abc import Iterator
@@ -102,7 +103,8 @@ def _publish(store: Store, run: Run, attempt: Attempt, fields: Fields) -> None:
     except ActiveRmiError as error:
         attempt.fail(str(error))
     except Exception:
-        if store.is_current(attempt) and attempt.raw_output is None:  # it is nowhere but in memory
+        if not attempt.is_superseded and attempt.raw_output is None:  # it is nowhere but in memory
+            os.umask(0o077)  # since others can look in the temporary folder
             write_run(attempt.rescue_file, run.params, fields, store.config.units)
         raise
     if attempt.is_rescued:

@@ -48,6 +48,15 @@ class Attempt:
         return int(self.folder.parent.name)
 
     @property
+    def successor(self) -> "Attempt":
+        return Attempt(self.folder.with_name(f"attempt-{int(self.folder.name.partition('-')[2]) + 1}"))
+
+    @property
+    def is_superseded(self) -> bool:
+        """False while the file system fails, which is no reason to end a simulation."""
+        return os.path.lexists(self.successor.folder)
+
+    @property
     def workdir(self) -> Path:
         return self.folder / "work"
 

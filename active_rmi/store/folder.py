@@ -99,8 +99,8 @@ class Store:
             return Run(**asdict(proposal), id=run_id)
         while True:
             chosen, self._next_id = self._next_id or self._first_free_id(), None
-            if self._run_folder(chosen).is_file():
-                raise InputError(f"{self._run_folder(chosen)} is in a new run's way. Move it elsewhere.")
+            if os.path.lexists(folder := self._run_folder(chosen)) and not folder.is_dir():
+                raise InputError(f"{folder} is in a new run's way. Move it elsewhere.")
             with suppress(FileExistsError):  # another process has added runs meanwhile
                 run = self.add(proposal, chosen)
                 self._next_id = chosen + 1
@@ -112,15 +112,12 @@ class Store:
 
     def new_attempt(self, run_id: int) -> Attempt:
         """Once this returns, no earlier attempt can publish, even if it is still running somewhere."""
-        earlier, folder = self.attempts(run_id), self._run_folder(run_id)
-        attempt = Attempt(folder / f"attempt-{max(_attempt_numbers(_names(folder)), default=0) + 1}")
+        earlier = self.attempts(run_id)
+        attempt = earlier[-1].successor if earlier else Attempt(self._run_folder(run_id) / "attempt-1")
         attempt.workdir.mkdir(parents=True)
         for superseded in earlier:
             superseded.close_outbox()
         return attempt
-
-    def is_current(self, attempt: Attempt) -> bool:
-        return attempt in self.attempts(attempt.run_id)[-1:]
 
     def withdraw(self, attempt: Attempt) -> Run | None:
         """Forget an attempt that never started, and its run too if that has had no other."""
@@ -216,7 +213,7 @@ class Store:
         return self.folder / "runs" / f"{run_id:04d}"
 
     def _ids(self) -> list[int]:
-        return sorted(int(name) for name in _names(self.folder / "runs") if name.isdigit())
+        return sorted({int(name) for name in _names(self.folder / "runs") if name.isdecimal()})
 
     def _first_free_id(self) -> int:
         last = max(self._ids(), default=0)
@@ -246,4 +243,4 @@ def _names(folder: Path | str) -> list[str]:
 
 def _attempt_numbers(names: list[str]) -> list[int]:
     numbers = (name.removeprefix("attempt-") for name in names if name.startswith("attempt-"))
-    return sorted(int(number) for number in numbers if number.isdigit())
+    return sorted(int(number) for number in numbers if number.isdecimal())

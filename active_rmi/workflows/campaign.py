@@ -117,7 +117,7 @@ class Campaign:
                 f"The tolerance must be a positive share of the range, such as 0.005, not {tolerance}."
             )
         limit = Walltime.of(walltime)
-        execution = {"workers": workers, "executor": executor or (address and "ray")}
+        execution = {"workers": workers, "executor": executor or (None if address is None else "ray")}
         self.config = with_deck_formats(override(self.config, execution=execution))
         plugins.check(self.config.execution.executor, "executors")
         placed = on_cluster(self.config, address, nodes)
@@ -134,9 +134,8 @@ class Campaign:
                 self.store.add(proposal)
             planner = host.host(Planner, self.folder, strategy)
             dispatcher = Dispatcher(self.store, simulations, placed.execution.slots)
-            ending = Loop(self.store, claim, dispatcher, planner, limit, sync=sync, tolerance=tolerance).run(
-                report
-            )
+            loop = Loop(self.store, claim, dispatcher, planner, limit, sync=sync, tolerance=tolerance)
+            ending = loop.run(report)
         status = self.status()
         if status.failed and not status.completed and ending not in ("stopped", "walltime"):
             last = next(run for run in reversed(status.runs) if run.state is State.FAILED)

@@ -25,6 +25,7 @@ from active_rmi import Campaign
 
 ADDRESS = "127.0.0.1:7001"
 TOKEN = {"RAY_AUTH_TOKEN": "0123abcd"}
+WATCHFUL = {"RAY_health_check_period_ms": "500", "RAY_health_check_initial_delay_ms": "0"}
 PLUG_INS = """import os
 from pathlib import Path
 from neighbour import gated, wave
@@ -45,10 +46,16 @@ def choose(menu):
 
 def serve(rig, inside, name, *options, address=ADDRESS):
     node = rig.start(
-        "node", address, *options, inside=inside, env=os.environ | TOKEN | {"NODE": name}, cwd="/"
+        "node", address, *options, inside=inside, env=os.environ | TOKEN | WATCHFUL | {"NODE": name}, cwd="/"
     )
     assert "Serving" in (said := node.stderr.readline()), said + node.stderr.read()
     return node
+
+
+def cut_power(node):
+    for pid in family(node):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def join(rig, inside, budget, *options, address=ADDRESS, environment=TOKEN):
@@ -70,9 +77,7 @@ def test_a_killed_node_costs_no_budget_though_it_held_runs_and_the_learner(rig, 
     driver = join(rig, network, 12, "--nodes", 2)
     rig.wait_for(lambda: 8 in rig.runs("started") and len(rig.runs("started")) == 9, driver)
     cut = [event.run for event in rig.events("started") if event.node == "doomed" and event.run >= 6]
-    for pid in family(doomed):
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+    cut_power(doomed)
     rig.release()
     finish(driver)
     status = rig.campaign.status()
@@ -85,8 +90,8 @@ def test_a_killed_node_costs_no_budget_though_it_held_runs_and_the_learner(rig, 
 
 @pytest.mark.slow
 def test_mistakes_are_named_and_a_killed_driver_leaves_the_cluster_clean(rig, network, tmp_path_factory):
-    def refusal(*options, **keywords):
-        said = finish(join(rig, network, 2, *options, **keywords), 2)
+    def refusal(*options, inside=network, **keywords):
+        said = finish(join(rig, inside, 2, *options, **keywords), 2)
         assert not rig.dir.exists() and not list(rig.folder.glob(".probe*"))
         return said
 
@@ -97,6 +102,7 @@ def test_mistakes_are_named_and_a_killed_driver_leaves_the_cluster_clean(rig, ne
     head = serve(rig, blind, "head", "--head", "--cores", 2)
     assert "missing or wrong" in refusal(environment={"RAY_AUTH_TOKEN": "another"})
     assert "missing or wrong" in refusal(environment={"HOME": str(hidden)})
+    assert "not a node of" in refusal(inside=[*network, "unshare", "--pid", "--fork", "--mount-proc"])
     assert f"cannot write in this machine's {hidden}" in refusal("--dir", hidden / "c")
     (hidden / "neighbour.py").write_text(TOYS.read_text())
     (rig.folder / "mine.py").write_text(f"import sys\nsys.path.append('{hidden}')\n{PLUG_INS}")
@@ -119,7 +125,7 @@ def test_mistakes_are_named_and_a_killed_driver_leaves_the_cluster_clean(rig, ne
 
 
 @pytest.mark.slow
-def test_nodes_with_addresses_of_their_own_contact_nothing_but_each_other(rig):
+def test_nodes_with_their_own_addresses_contact_only_each_other_and_the_last_is_missed(rig):
     if reason := lacking("strace"):
         pytest.skip(reason)
     address = f"{LINKED[0]}:7001"
@@ -130,8 +136,12 @@ def test_nodes_with_addresses_of_their_own_contact_nothing_but_each_other(rig):
 
     with linked_networks() as (here, there):
         serve(rig, traced(here, "head"), "head", "--head", "--cores", 0, address=address)
-        serve(rig, traced(there, "other"), "other", "--cores", 1, address=address)
-        finish(join(rig, traced(here, "driver"), 1, address=address))
+        other = serve(rig, traced(there, "other"), "other", "--cores", 1, address=address)
+        rig.hold(1)
+        driver = join(rig, traced(here, "driver"), 2, address=address)
+        rig.wait_for(lambda: 1 in rig.runs("started"), driver)
+        cut_power(other)
+        assert "no node left with 1 cores" in finish(driver, 1)
     assert [event.node for event in rig.events("finished")] == ["other"]
     contacted = addresses_in("".join(file.read_text() for file in rig.folder.glob("*.trace")))
     assert contacted - LOOPBACK == set(LINKED)

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -16,6 +18,14 @@ from pathlib import Path
 def choose(menu):
     Path(__file__).with_name("choosing").touch()
     hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)  # one call into a library, of many minutes
+"""
+DYING = """import os, active_rmi.cli, active_rmi.{module}
+step = active_rmi.{owner}.{step}
+def then_die(*arguments):
+    step(*arguments)
+    os.kill(os.getpid(), {death})
+active_rmi.{owner}.{step} = then_die
+active_rmi.cli.main()
 """
 HELD_MODEL = """import time
 from pathlib import Path
@@ -146,3 +156,22 @@ def test_readers_follow_a_running_loop_and_a_kill_during_training_changes_no_poi
     assert rig.runs("finished") == list(range(14))
     whole = Campaign("whole", rig.config).run(14, sync=True).status
     assert [run.params for run in viewer.status().runs] == [run.params for run in whole.runs]
+
+
+@pytest.mark.slow
+def test_death_at_each_step_of_dispatch_changes_no_point_and_repeats_no_run(rig):
+    rig.edit('"sobol"', '"variance"\ninitial = 3\nround_size = 2')
+    for owner, step, death in (
+        ("store.Store", "add", signal.SIGKILL),
+        ("store.Store", "new_attempt", signal.SIGTERM),
+        ("learner.menu.Menu", "take", signal.SIGKILL),
+        ("store.Store", "save_round", signal.SIGKILL),
+    ):
+        script = DYING.format(module=owner.rpartition(".")[0], owner=owner, step=step, death=int(death))
+        words = ["loop", "--budget", "9", "--sync", "--config", rig.config, "--dir", rig.dir]
+        assert subprocess.run([sys.executable, "-c", script, *words]).returncode in (-death, 128 + death)
+        wait_until(lambda: not rig.stragglers())
+    resumed = rig.campaign.run(9, sync=True).status
+    assert resumed.completed == resumed.spent == 9 and rig.runs("finished") == list(range(9))
+    whole = Campaign(rig.folder / "whole", rig.config).run(9, sync=True).status
+    assert [run.params for run in resumed.runs] == [run.params for run in whole.runs]

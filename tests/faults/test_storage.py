@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import h5py
 import pytest
@@ -101,17 +103,34 @@ def test_drafts_of_killed_writers_are_cleared_and_those_of_live_ones_kept(rig):
     live.communicate("\n")
 
 
-def test_an_attempt_that_was_given_up_cannot_publish_though_it_is_already_storing(rig):
+def supervised_attempt(rig):
+    """One that no driver can reach, as on a node that Ray counts as dead."""
     store = Store(rig.dir)
     store.save_manifest(Manifest(config=rig.campaign.config))
-    old = store.new_attempt(store.add(Proposal(POINT, "test")).id)
+    return subprocess.Popen(
+        [*SUPERVISOR_COMMAND, store.new_attempt(store.add(Proposal(POINT, "test")).id).folder]
+    )
+
+
+def test_an_attempt_that_was_given_up_cannot_publish_though_it_is_already_storing(rig):
     rig.hold("storing")
-    cut_off = subprocess.Popen([*SUPERVISOR_COMMAND, old.folder])  # as on a node that Ray counts as dead
+    cut_off, store = supervised_attempt(rig), Store(rig.dir)
     wait_until(lambda: rig.runs("storing"))
     store.new_attempt(0)
     rig.release()
     cut_off.wait()
-    assert store.run(0).state == "pending" and not list(rig.dir.rglob("*.h5*")) and not old.is_rescued
+    assert store.run(0).state == "pending" and not list(rig.dir.rglob("*.h5*"))
+    assert not store.attempts(0)[0].is_rescued
+
+
+@pytest.mark.slow
+def test_an_attempt_that_was_given_up_ends_its_own_simulation(rig):
+    rig.hold("all")
+    cut_off = supervised_attempt(rig)
+    wait_until(lambda: rig.runs("started"))
+    Store(rig.dir).new_attempt(0)
+    cut_off.wait(120)
+    assert not rig.stragglers() and not rig.runs("finished") and rig.campaign.status().failed == 0
 
 
 def test_a_claim_from_another_machine_holds_until_it_falls_silent(rig):
@@ -154,14 +173,16 @@ def test_a_disk_that_fills_loses_no_finished_run(rig):
         rig.wait_for(lambda: len(rig.runs("started")) == 4, driver)
         subprocess.run([*inside, "dd", "if=/dev/zero", f"of={rig.dir}/filler"], capture_output=True)
         rig.release()
-        assert "Make room, and run the same command again" in finish(driver, 1)
+        said = finish(driver, 1)
+        rescued = Path(re.search(r"Its result waits in (\S+)\. Make room", said)[1])
+        assert rescued.stat().st_mode & 0o077 == 0
         assert "2 completed, 0 failed, 2 pending" in finish(
             rig.start("status", "--dir", rig.dir, inside=inside)
         )
         subprocess.run([*inside, "rm", rig.dir / "filler"], check=True)
         assert "5 completed, 0 failed, 0 pending" in finish(rig.loop(5, inside=inside))
         assert not subprocess.check_output([*inside, "find", rig.dir, "-name", "*.part"])
-    assert rig.runs("finished") == [0, 1, 2, 3, 4]
+    assert rig.runs("finished") == [0, 1, 2, 3, 4] and not rescued.exists()
 
 
 @pytest.mark.slow
