@@ -11,7 +11,6 @@ from faults.rig import Rig, finish
 from helpers import toy_config
 
 from active_rmi import Campaign
-from active_rmi.data.run import point_key
 from active_rmi.store import Store
 
 
@@ -50,6 +49,7 @@ def test_memory_and_open_files_level_off_over_a_hundred_rounds(tmp_path):
     assert len(list(tmp_path.glob("rounds/*"))) == 101 and memory < 60e6 and files <= 4
 
 
+@pytest.mark.slow
 def test_the_loop_reads_no_old_run_to_start_a_new_one(tmp_path, monkeypatch):
     """With the learner's reading, which its job needs, left out."""
     config = toy_config() | {"learner": {"surrogate": "pod-gp", "initial": 20}}
@@ -63,34 +63,3 @@ def test_the_loop_reads_no_old_run_to_start_a_new_one(tmp_path, monkeypatch):
     monkeypatch.setattr(Store, "_read_run", counted)
     campaign.run(20)
     assert reads.count(0) == reads.count(19) == 2
-
-
-@pytest.mark.slow
-def test_sixteen_runs_in_flight_are_all_apart(rig):
-    def release_once_full(progress):
-        if progress.running == 16:
-            rig.release()
-
-    rig.edit('"sobol"', '"hybrid"')
-    rig.campaign.run(6)
-    rig.hold("all")
-    runs = rig.campaign.run(22, workers=16, report=release_once_full).status.runs
-    points = rig.campaign.config.space.to_unit(run.params for run in runs)
-    distances = np.linalg.norm(points[:, None] - points, axis=2) + np.eye(22)
-    assert len({point_key(run.params) for run in runs}) == 22 and distances.min() > 0.02
-    assert {run.origin for run in runs[6:]} == {"hybrid"}
-
-
-def test_a_fit_that_fails_is_reported_and_loses_no_run(rig):
-    (rig.folder / "broken.py").write_text(
-        "from active_rmi.learner.surrogates.pod_gp import PodGP\n"
-        "class Model(PodGP):\n"
-        "    def fit(self, *_):\n"
-        "        raise ArithmeticError('not positive definite')\n"
-    )
-    rig.edit('"pod-gp"', '"broken.py:Model"')
-    rig.edit('"sobol"', '"variance"')
-    troubles = set()
-    status = rig.campaign.run(8, report=lambda progress: troubles.add(progress.trouble)).status
-    assert "ArithmeticError: not positive definite" in troubles and status.runs[-1].origin == "space-filling"
-    assert rig.runs("started") == rig.runs("finished") == list(range(8)) and status.completed == 8

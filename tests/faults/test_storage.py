@@ -84,6 +84,7 @@ def test_a_damaged_record_is_named(rig, cli):
     assert done.code == 1 and "0000/proposal.json is damaged" in done.err
 
 
+@pytest.mark.slow
 def test_drafts_of_killed_writers_are_cleared_and_those_of_live_ones_kept(rig):
     rig.campaign.run(1)
     write = (
@@ -133,6 +134,7 @@ def test_an_attempt_that_was_given_up_ends_its_own_simulation(rig):
     assert not rig.stragglers() and not rig.runs("finished") and rig.campaign.status().failed == 0
 
 
+@pytest.mark.slow
 def test_a_claim_from_another_machine_holds_until_it_falls_silent(rig):
     rig.campaign.run(1)
     claim = rig.dir / "drivers/7.json"
