@@ -1,12 +1,12 @@
 """Real Ray nodes, in a network namespace from which nothing can get out."""
 
 import os
-import signal
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from adapters.kit import Commands
 from faults.rig import family, finish
@@ -53,9 +53,11 @@ def serve(rig, inside, name, *options, address=ADDRESS):
 
 
 def cut_power(node):
+    """Only the shell that removes Ray's temporary folder is spared."""
     for pid in family(node):
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+        with suppress(psutil.NoSuchProcess):
+            if (process := psutil.Process(pid)).name() != "sh":
+                process.kill()
 
 
 def join(rig, inside, budget, *options, address=ADDRESS, environment=TOKEN):
