@@ -18,7 +18,14 @@ from active_rmi.workflows.placement import open_executor
 from active_rmi.workflows.run_cache import cached_id, open_cache, simulate_all
 
 CACHE = Path(__file__).resolve().parents[1] / ".cache"
-SEEDS = {"pool": 1001, "held-out": 1002, "held-out-64": 1002, "tuning-pool": 1003, "tuning-held-out": 1004}
+SEEDS = {
+    "pool": 1001,
+    "held-out": 1002,
+    "held-out-64": 1002,
+    "tuning-pool": 1003,
+    "tuning-held-out": 1004,
+    "extra": 1005,
+}
 
 
 def design(config: Config, name: str, count: int) -> np.ndarray:

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from active_rmi.config.schema import Role
 from active_rmi.data.fields import InitialState, Layout
+from active_rmi.data.sizes import sketch_frames, sketch_stride
 from active_rmi.data.space import Params, Space
+from active_rmi.data.threads import in_threads
 from active_rmi.learner.channels import Channels, find_conventions
 from active_rmi.learner.initial_states import on_unit_cube
 from active_rmi.learner.measure import field_ranges, relative_error
-from active_rmi.learner.sizes import sketch_frames, sketch_stride
 from active_rmi.learner.survey import Survey
 from active_rmi.learner.table import Table
 
@@ -208,12 +209,16 @@ class Dataset:
         kept = ((extents[:, :1] <= cells) & (cells < extents[:, 1:]))[:, None].repeat(count, axis=1)
         ends = kept.sum(axis=(1, 2)).cumsum()
         stored = np.empty((len(self), self.lines, ends[-1]), np.float32)
-        for sample, run in zip(self.samples, stored, strict=True):
-            by_frame = iter(zip(np.split(run, ends[:-1], axis=1), extents, strict=True))
-            for some in self._batches(frames):
-                lines = self.channels.encode(self.as_lines(torch.from_numpy(sample.read(some)))).numpy()
-                for frame, (into, (start, stop)) in zip(lines.swapaxes(0, 1), by_frame, strict=False):
-                    into[:] = frame[:, :, start:stop].reshape(into.shape)
+
+        def fill(first: int, last: int) -> None:
+            for sample, run in zip(self.samples[first:last], stored[first:last], strict=True):
+                by_frame = zip(np.split(run, ends[:-1], axis=1), extents, strict=True)
+                for some in self._batches(frames):
+                    lines = self.as_lines(torch.from_numpy(sample.read(some)))
+                    for frame, (into, (start, stop)) in zip(lines.split(1, dim=1), by_frame, strict=False):
+                        into[:] = self.channels.encode(frame[..., start:stop]).numpy().reshape(into.shape)
+
+        in_threads(fill, len(self), stored.nbytes)
         return Table.of(stored.reshape(len(self) * self.lines, ends[-1]), kept)
 
     @property

@@ -34,11 +34,11 @@ class ParameterGP:
         self.noise = float(np.exp(hyper.log_noise))
         self._lengths = points.new_tensor(hyper.log_lengths).exp()
         self._factor = _factor(self.prior(points, points), self.noise)
-        self._precision = torch.cholesky_inverse(self._factor)
-        self.signal = float((self._precision * gram).sum().clamp_min(0)) / max(1, len(points) - 1)
+        self.precision = torch.cholesky_inverse(self._factor)
+        self.signal = float((self.precision * gram).sum().clamp_min(0)) / max(1, len(points) - 1)
 
     def prior(self, first: Tensor, second: Tensor) -> Tensor:
-        return _covariance(self.hyper.family, first / self._lengths, second / self._lengths)
+        return kernel_matrix(self.hyper.family, first / self._lengths, second / self._lengths)
 
     def weights(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         """Each query's weights on the runs, (queries, runs), and its variance as a share of the signal's."""
@@ -49,14 +49,14 @@ class ParameterGP:
 
     def weights_without(self, run: int) -> tuple[Tensor, Tensor]:
         """The same for one run predicted from the others (Rasmussen and Williams, equation 5.12)."""
-        row = self._precision[run]
+        row = self.precision[run]
         weights = -row / row[run]
         weights[run] = 0
         return weights[None], 1 / row[run][None]
 
     def left_out_error(self) -> float:
         """The mean size of each run's residual when it is predicted from the others."""
-        residuals = self._precision / self._precision.diagonal()[:, None]
+        residuals = self.precision / self.precision.diagonal()[:, None]
         return float(((residuals @ self._gram) * residuals).sum(1).clamp_min(0).sqrt().mean())
 
     def covariance(self, queries: Tensor) -> Tensor:
@@ -119,14 +119,14 @@ def _descend(start: Hyperparameters, points: Tensor, gram: Tensor) -> Hyperparam
 def _misfit(family: str, logs: Tensor, points: Tensor, gram: Tensor) -> Tensor:
     """Minus the log evidence for each run, with the signal variance at its optimum."""
     scaled = points / logs[:-1].exp()
-    factor = _factor(_covariance(family, scaled, scaled), logs[-1].exp())
+    factor = _factor(kernel_matrix(family, scaled, scaled), logs[-1].exp())
     signal = (torch.cholesky_inverse(factor) * gram).sum().clamp_min(1e-30)
     runs = len(points)
     weak_prior = 0.02 * logs[:-1].square().sum()  # settles what a few runs cannot
     return ((runs - 1) * signal.log() / 2 + factor.diagonal().log().sum() + weak_prior) / runs
 
 
-def _covariance(family: str, first: Tensor, second: Tensor) -> Tensor:
+def kernel_matrix(family: str, first: Tensor, second: Tensor) -> Tensor:
     return _unit_kernel(family).forward(first, second) + OFFSET_VARIANCE
 
 

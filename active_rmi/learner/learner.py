@@ -60,7 +60,7 @@ class Learner:
         }
         self._layout: Layout | None = None
         self._samples: dict[str, Sample] = {}
-        self._failed: list[Params] = []
+        self.failed: list[Params] = []
         self._void: list[Params] = []
         self._data: Dataset | None = None
         self._model: Model | None = None
@@ -94,9 +94,9 @@ class Learner:
         samples = {sample.key: sample for sample in completed}
         if not samples.keys() >= self._samples.keys():
             self._data = None
-        if samples.keys() != self._samples.keys() or list(failed) != self._failed:
+        if samples.keys() != self._samples.keys() or list(failed) != self.failed:
             self._model = None
-        self._layout, self._samples, self._failed = layout, samples, list(failed)
+        self._layout, self._samples, self.failed = layout, samples, list(failed)
 
     def ask(
         self,
@@ -113,7 +113,7 @@ class Learner:
         """
         ended = {point_key(s.params): s.params for s in self._samples.values()}
         unseen = [
-            p for key, p in {point_key(p): p for p in [*self._failed, *pending]}.items() if key not in ended
+            p for key, p in {point_key(p): p for p in [*self.failed, *pending]}.items() if key not in ended
         ]
         taken = self.space.to_unit([*ended.values(), *unseen, *self._void])
         menu = Menu(
@@ -195,7 +195,7 @@ class Learner:
             self.trouble = f"{type(error).__name__}: {error}"
             raise NoModelError(f"The model could not be fitted: {self.trouble}") from error
         self.trouble = None
-        failures = FailureModel(data.points, self.space.to_unit(self._failed), self._rng(FAILURES, len(data)))
+        failures = FailureModel(data.points, self.space.to_unit(self.failed), self._rng(FAILURES, len(data)))
         model = Model(data, surrogate, self._physics, self._indicators, failures)
         if not unchanged:
             self._state = {k: v for k, v in self._state.items() if k not in ("assessment", "validation")}

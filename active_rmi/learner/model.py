@@ -77,6 +77,10 @@ class Model:
     def estimated_error(self, point: np.ndarray) -> float:
         return self.validation.error_model.estimate(self.signs(point))
 
+    def sketch(self, point: np.ndarray) -> Tensor:
+        """The predicted fields, shaped like a run's sketch."""
+        return self._mean(self.surrogate.predict(point, self.data.sketched))
+
     def embedding(self, point: np.ndarray) -> np.ndarray:
         """A count sketch of the predicted fields, which keeps their distances."""
         if point.tobytes() not in self._embeddings:

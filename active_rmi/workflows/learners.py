@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from active_rmi.config import Config
 from active_rmi.config.execution import available_cores
+from active_rmi.data.fields import InitialState
 from active_rmi.executors.ray.team import work_together
 from active_rmi.simulation import load_initial_state
 from active_rmi.store import Store
@@ -24,6 +25,7 @@ def new_learner(
     state: dict[str, Any] | None = None,
     threads: int | None = None,
     checkpoints: Path | None = None,
+    initial_state: InitialState | None = None,
 ) -> "Learner":
     # Threads that spin while they wait would starve the simulations that share their cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -34,6 +36,8 @@ def new_learner(
 
     torch.set_num_threads(threads or min(available_cores(), 16))
     workshop = Workshop(config.learner.generator, checkpoints, work_together)
-    learner = Learner(config.space, config.learner, config.physics, load_initial_state(config), workshop)
+    learner = Learner(
+        config.space, config.learner, config.physics, initial_state or load_initial_state(config), workshop
+    )
     learner.restore(state or {})
     return learner

@@ -7,8 +7,10 @@ from helpers import FRONT, WAVE, Bench
 from scipy.ndimage import gaussian_filter1d
 
 from active_rmi import InputError
+from active_rmi.data import sizes
 from active_rmi.learner import dataset
 from active_rmi.learner.scoring import evaluate
+from active_rmi.learner.surrogates.local import samples
 
 
 def front_bench(runs, simulate=toys.front, parameters=FRONT, start=toys.front_start, **settings):
@@ -174,3 +176,24 @@ def test_a_simulator_that_gives_velocity_in_a_vacuum_is_followed():
         {"depth": 0.06, "k": 22, "phase": 1}
     )
     assert prediction["density"].min() == 0 and prediction["velocity_x"].min() > 0.03
+
+
+@pytest.mark.parametrize("along", ["y", "x"])
+def test_a_large_grid_is_sketched_thinly_and_predicted_whole(along, front, unseen, monkeypatch):
+    monkeypatch.setattr(sizes, "MOST_SKETCH_VALUES", 12_000)
+    monkeypatch.setattr(sizes, "FEWEST_CELLS", 8)
+    monkeypatch.setattr(samples, "SEARCHED_LINES", 24)
+    thin = front_bench(16, partial(toys.front, along=along), start=partial(toys.front_start, along=along))
+    assert thin.learner.model().data.sketch.shape == (16, 48, 7, 4, 11)
+    error = thin.errors(unseen).mean()
+    assert error < 2 * front.errors(unseen).mean()
+    assert thin.learner.assess().space_error == pytest.approx(error, rel=0.4)
+
+
+def test_some_frames_are_those_of_the_whole_history(front, unseen):
+    model = front.learner.model()
+    whole = next(model.predict(unseen[:1]))
+    some = next(model.predict(unseen[:1], whole["t"][[5, 1, 2]]))
+    np.testing.assert_array_equal(some.values, whole.values[[5, 1, 2]])
+    np.testing.assert_array_equal(some.std, whole.std[[5, 1, 2]])
+    np.testing.assert_array_equal(model.fields(unseen[0]).values, whole.values)

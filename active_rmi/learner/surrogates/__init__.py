@@ -28,7 +28,8 @@ class Surrogate(Protocol):
     """Points are rows of the unit cube. It is built with no arguments, or with `workshop` if it takes one.
 
     One that cannot leave any run out lists those that it was not trained on as `held_out`. One that
-    takes any time sets `continuous`, and is then asked for fractional frames.
+    takes any time sets `continuous`, and is then asked for fractional frames. One that predicts from its
+    state and some `files` in the workshop's folder, with no run, lists those files.
     """
 
     name: str

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 from torch.optim import Optimizer
 
@@ -49,7 +49,9 @@ class Checkpoint:
         tensors = {name: tensor.contiguous() for name, tensor in (self.weights | moments).items()}
         file.parent.mkdir(parents=True, exist_ok=True)
         with publishing(file) as draft:
-            save_file(tensors, draft, {"progress": json.dumps({"step": self.step, "curve": self.curve})})
+            draft.write_bytes(
+                save(tensors, {"progress": json.dumps({"step": self.step, "curve": self.curve})})
+            )
 
     def restore_moments(self, optimiser: Optimizer) -> None:
         parameters = optimiser.param_groups[0]["params"]

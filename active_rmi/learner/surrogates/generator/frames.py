@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 import torch
@@ -58,16 +59,14 @@ class Frames:
                 yield everything[0][chosen], everything[1][chosen]
             return
         with ThreadPoolExecutor(READERS) as threads:
-            ahead: deque = deque()
-            for indices in batches:
-                ahead.append(threads.submit(self._read, indices, device))
-                if len(ahead) > READERS:
-                    yield ahead.popleft().result()
-            yield from (future.result() for future in ahead)
+            reading = (threads.submit(self._read, indices) for indices in batches)
+            ahead = deque(islice(reading, READERS))
+            while ahead:
+                inputs, truth = ahead.popleft().result()
+                ahead.extend(islice(reading, 1))
+                yield inputs.to(device), truth.to(device)
 
-    def _read(self, indices: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+    def _read(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
         runs, frames = np.divmod(indices, len(self.layout.t))
-        values = np.concatenate(
-            [self.readers[run](frame[None]) for run, frame in zip(runs, frames, strict=True)]
-        )
-        return self.inputs(indices).to(device), torch.from_numpy(values).to(device)
+        values = [self.readers[run](frame[None]) for run, frame in zip(runs, frames, strict=True)]
+        return self.inputs(indices), torch.from_numpy(np.concatenate(values))

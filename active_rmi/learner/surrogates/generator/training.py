@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -87,7 +88,9 @@ class Trainer:
             graphs = device.type == "cuda" and settings.all_passes == 1
             self._loss.compile(mode="reduce-overhead" if graphs else None, dynamic=False)
         if distributed.is_initialized():
-            self._loss = DistributedDataParallel(self._loss, broadcast_buffers=False)
+            # Of a kernel with one output, both memory formats are the same memory.
+            warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
+            self._loss = DistributedDataParallel(self._loss)
         self.optimiser = torch.optim.Adam(self.network.parameters(), settings.learning_rate, fused=True)
 
     def step(self, index: int, passes: Iterator[tuple[Tensor, Tensor]], count: int) -> Tensor:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from active_rmi.learner.surrogates.local.kriging import BLOCK, squared_distances
+from active_rmi.learner.surrogates.local.kriging import as_targets, distance_blocks
 from active_rmi.learner.surrogates.local.samples import Samples
 
 LINES = 12
@@ -57,7 +57,10 @@ class LineBelief:
 
     def _closeness_of(self, runs: Tensor) -> Tensor:
         """From (runs, images, lines, features) to (runs, points, kriged lines)."""
-        runs = runs.flatten(1, 2)
-        blocks = runs.split(max(1, BLOCK // (4 * runs.shape[1] * len(self._queries))))
-        nearest = torch.cat([squared_distances(block, self._queries).amin(dim=1) for block in blocks])
+        runs = runs[:, :, self._samples.searched_lines].flatten(1, 2)
+        nearest, each = torch.empty(len(runs), len(self._queries)), runs.shape[1]
+        for rows, squared in distance_blocks(runs.flatten(0, 1), as_targets(self._queries), each):
+            nearest[rows.start // each : rows.stop // each] = (
+                squared.unflatten(0, (-1, each)).amin(dim=1).cpu()
+            )
         return nearest.clamp(min=1e-6).double().pow(-2).view(len(runs), *self._errors.shape)

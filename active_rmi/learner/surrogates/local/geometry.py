@@ -80,9 +80,8 @@ class Geometry:
         self, decay: float = 8, periodic: bool = False, shown: float = 1, hidden: float = 0.5
     ) -> Metric:
         """`hidden` weighs parameters that the initial state does not show, and `shown` scales the rest."""
-        variances, vectors = torch.linalg.eigh((self._probe_lines.T @ self._probe_lines).double())
-        count = int((variances > 1e-4 * variances[-1]).sum().clamp(1, MAX_MODES))
-        modes = vectors[:, -count:].flip(1).float()
+        modes = self._modes
+        count = modes.shape[1]
         zeros = modes.new_zeros
         direct = [*np.where(self.hidden, hidden, 0.03 * shown), 0.02 * shown]
         metric = Metric(
@@ -144,6 +143,12 @@ class Geometry:
         """Which parameters leave the initial state unchanged, and so can only be learned directly."""
         moved = (self.probes[0] + 0.5 * np.eye(self.probes.shape[1])) % 1
         return np.array([torch.equal(self._fields(point), self._fields(self.probes[0])) for point in moved])
+
+    @cached_property
+    def _modes(self) -> Tensor:
+        variances, vectors = torch.linalg.eigh((self._probe_lines.T @ self._probe_lines).double())
+        count = int((variances > 1e-4 * variances[-1]).sum().clamp(1, MAX_MODES))
+        return vectors[:, -count:].flip(1).float()
 
     def _fields(self, point: np.ndarray) -> Tensor:
         """(lines, fields, width)"""

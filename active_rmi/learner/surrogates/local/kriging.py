@@ -3,6 +3,8 @@
 Features are in units of the length scale. The kernel is Matérn 3/2, and the mean an unknown constant.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,7 +13,7 @@ from active_rmi.learner import kernels
 from active_rmi.learner.device import best_device
 from active_rmi.learner.kernels import by_rows
 
-BLOCK = 8_000_000  # distances held at one time
+BLOCK = 2_000_000  # distances held at one time
 FEWEST_QUERIES = 32  # at a time, or the product waits on memory
 
 
@@ -25,31 +27,40 @@ def squared_distances(queries: Tensor, known: Tensor) -> Tensor:
     return _left(queries) @ _right(known).mT
 
 
-class Neighbours:
-    """Finds the nearest of many known samples. Each belongs to a group, which a query may have to avoid."""
+def distance_blocks(queries: Tensor, right: Tensor, multiple: int = 1) -> Iterator[tuple[slice, Tensor]]:
+    """Squared distances from some queries at a time to the points that `as_targets` made `right` of.
 
-    def __init__(self, known: Tensor, groups: Tensor) -> None:
-        self.known, self.groups = known.contiguous(), groups
-        self._right = _right(known).to(best_device())
-        self._fewest = len(known) - int(groups.bincount().max())
-        self._members = groups.argsort().split(groups.bincount().tolist())
+    Each block overwrites the last, since fresh ones would leave the heap in pieces.
+    """
+    size = multiple * max(1, max(FEWEST_QUERIES, BLOCK // len(right)) // multiple)
+    left, block = _left(queries).to(right.device), right.new_empty(min(size, len(queries)), len(right))
+    for start in range(0, len(queries), size):
+        rows = slice(start, min(start + size, len(queries)))
+        yield rows, torch.mm(left[rows], right.T, out=block[: rows.stop - start])
+
+
+def as_targets(known: Tensor) -> Tensor:
+    return _right(known).to(best_device())
+
+
+class Neighbours:
+    """Finds the nearest of the `searched` samples. Each is in a group, which a query may have to avoid."""
+
+    def __init__(self, known: Tensor, groups: Tensor, searched: Tensor) -> None:
+        self.known, self._searched = known.contiguous(), searched.numpy()
+        self._targets, sizes = as_targets(known[searched]), groups[searched].bincount().tolist()
+        self._members = [members.numpy() for members in groups[searched].argsort().split(sizes)]
+        self._fewest = len(searched) - max(sizes)
 
     def nearest(self, queries: Tensor, count: int, avoid: Tensor | None = None) -> Tensor:
         """(queries, count) indices. `avoid` gives a group for each query."""
         found = np.empty((len(queries), min(count, self._fewest)), np.int64)
-        left, size = _left(queries).to(self._right.device), max(FEWEST_QUERIES, BLOCK // len(self._right))
-        for start in range(0, len(queries), size):
-            squared = (left[start : start + size] @ self._right.T).cpu()
-            if avoid is not None:
-                for row, group in zip(squared.numpy(), avoid[start:].tolist(), strict=False):
-                    row[self._members[group].numpy()] = np.inf
-            by_rows(
-                kernels.smallest,
-                [],
-                [squared.numpy().view(np.int32), found[start : start + size]],
-                squared.numel(),
-            )
-        return torch.from_numpy(found)
+        for rows, block in distance_blocks(queries, self._targets):
+            squared = block.cpu().numpy()
+            for row, group in zip(squared, [] if avoid is None else avoid[rows].tolist(), strict=False):
+                row[self._members[group]] = np.inf
+            by_rows(kernels.smallest, [], [squared.view(np.int32), found[rows]], 2 * squared.size)
+        return torch.from_numpy(self._searched[found])
 
     def informative(
         self, queries: Tensor, count: int, among: int, noise: float, avoid: Tensor | None = None

@@ -11,6 +11,7 @@ from active_rmi.learner.surrogates.local.kriging import Kriging, Neighbours
 
 NEIGHBOURS, CONSIDERED = 32, 128
 DIGEST_VALUES = 192
+SEARCHED_LINES = 256  # of each run: on finer grids, a query's nearest lines would all lie side by side
 
 
 class Digest:
@@ -45,7 +46,11 @@ class Samples:
             self._digests = torch.cat([digest.values, digest.values * self.parity[digest.channel]])
         self._kernel = window_kernel(metric, axes)
         known = self._features(self.profiles, self.points).transpose(0, 1).flatten(0, 2)
-        self.neighbours = Neighbours(known, self.locate(torch.arange(len(known)))[0])
+        spacing = max(1, geometry.lines // SEARCHED_LINES)
+        self.searched_lines = slice(spacing // 2, None, spacing)
+        index = torch.arange(len(known))
+        searched = index.view(-1, geometry.lines)[:, self.searched_lines].flatten()
+        self.neighbours = Neighbours(known, self.locate(index)[0], searched)
 
     def locate(self, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The run, the line, and 1 for a mirror image."""

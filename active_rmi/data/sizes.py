@@ -1,4 +1,4 @@
-"""How much of each run is kept for fitting. This loads no torch, so that limits are checked at once."""
+"""How much of each run is kept for fitting, and the memory that takes."""
 
 import math
 
@@ -10,6 +10,7 @@ SKETCH_PAIRS = 5
 SKETCH_VALUES = 100_000  # small problems get more frames, up to about this many values in each run
 MOST_SKETCH_VALUES = 2_200_000  # large ones get fewer cells along each line,
 FEWEST_CELLS = 32  # but at least this many
+LIBRARY_BYTES, LINE_BYTES = 5e8, 3000
 
 
 def sketch_stride(layout: Layout, width: int) -> int:
@@ -25,3 +26,11 @@ def sketch_frames(layout: Layout) -> np.ndarray:
         return np.arange(count)
     firsts = np.rint((np.arange(pairs) + 0.5) * count / pairs - 0.75).astype(int)
     return np.unique(np.concatenate([[0], firsts, firsts + 1]).clip(0, count - 1))
+
+
+def least_memory(layout: Layout, runs: int) -> float:
+    """In bytes: the libraries, the sketches with their features, matrices over runs, and one prediction."""
+    _, fields, rows, columns = layout.shape
+    cells = rows * math.ceil(columns / sketch_stride(layout, columns))
+    sketches = runs * (4 * len(sketch_frames(layout)) * fields * cells + LINE_BYTES * rows)
+    return LIBRARY_BYTES + sketches + 32 * runs**2 + 8 * math.prod(layout.shape)

@@ -1,0 +1,56 @@
+"""The compiled kernels against the same sums written plainly."""
+
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from active_rmi.learner.surrogates.local.kriging import Neighbours, matern
+from active_rmi.learner.table import Table
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+@given(seeds, st.integers(1, 9))
+def test_lines_are_summed_with_their_mirror_images_and_without_what_is_left_out(seed, count):
+    rng = np.random.default_rng(seed)
+    kept, parity = rng.random((5, 2, 4)) < rng.random(), torch.tensor([1.0, -1.0])
+    lines, frames = kept * rng.normal(size=(6, 5, 2, 4)).astype("f"), np.unique(rng.integers(5, size=4))
+    table = Table.of(np.ascontiguousarray(lines[:, kept]), kept).at(frames)
+    chosen, weights = (
+        torch.tensor(rng.integers(12, size=(3, count))),
+        torch.tensor(rng.normal(size=(3, count))).float(),
+    )
+    picked = torch.tensor(np.concatenate([lines, lines * parity.numpy()[:, None]])[:, frames])[chosen]
+    mean = table.blend(chosen, weights, parity)
+    torch.testing.assert_close(mean, torch.einsum("lk,lkfcw->lfcw", weights, picked))
+    torch.testing.assert_close(table.spread(chosen, mean, parity), (picked - mean[:, None]).abs().mean(dim=1))
+
+
+@given(seeds, st.integers(4, 700), st.integers(1, 40))
+def test_the_nearest_are_found_among_ties_and_outside_the_avoided_group(seed, size, count):
+    rng = np.random.default_rng(seed)
+    known, groups = torch.tensor(rng.integers(4, size=(size, 3))).float(), torch.arange(size) % 3
+    found = Neighbours(known, groups, torch.arange(size)).nearest(known[:4], count, groups[:4])
+    distances = (known[:4, None] - known).square().sum(-1).masked_fill(groups[:4, None] == groups, torch.inf)
+    assert all(len(set(row)) == len(row) for row in found.tolist())
+    assert torch.equal(distances.gather(1, found).sort().values, distances.sort().values[:, : found.shape[1]])
+
+
+@given(seeds)
+def test_each_neighbour_selected_is_the_one_that_lowers_the_variance_most(seed):
+    points = torch.tensor(np.random.default_rng(seed).normal(size=(21, 5)))
+    covariance = matern(torch.cdist(points, points) ** 2) + 1 + 0.01 * torch.eye(21)
+    neighbours = Neighbours(points[:20].float(), torch.arange(20), torch.arange(20))
+    among = set(neighbours.nearest(points[20:].float(), 16)[0].tolist())
+    picks = neighbours.informative(points[20:].float(), 7, 16, 0.01)[0].tolist()
+
+    def explained(some):
+        return covariance[20, some] @ torch.linalg.solve(covariance[some][:, some], covariance[some, 20])
+
+    for step, pick in enumerate(picks):
+        rivals = among - set(picks[:step])
+        assert pick in rivals
+        assert (
+            explained(picks[: step + 1]) > max(explained([*picks[:step], rival]) for rival in rivals) - 1e-4
+        )
