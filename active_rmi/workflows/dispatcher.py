@@ -2,8 +2,9 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Any
 
 from active_rmi.data.run import Run, State
@@ -107,13 +108,13 @@ class Dispatcher:
         self._waiting.append(run)
         self.refill()
 
-    def recover(self, suspects: Iterable[int]) -> bool:
+    def recover(self, suspects: Iterable[int], damaged: Collection[Path]) -> bool:
         """Make again those of these runs whose results have been damaged or deleted. True if any has."""
         lost = []
         for run_id in suspects:
             if self.runs.state(run_id) is State.COMPLETED:
                 run = self._store.run(run_id)
-                if run.file and is_damaged(run.file):
+                if run.file and run.file in damaged and is_damaged(run.file):  # a second opinion
                     set_result_aside(run)
                 lost += [run] * (self.runs.note(self._store.run(run_id)).state is State.PENDING)
         for run in lost:

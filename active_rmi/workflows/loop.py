@@ -152,7 +152,7 @@ class Loop:
             self._pace.refits.append(time.monotonic() - self._asked_at)
         self._exhausted |= len(self._last.proposals) < self._request.count
         self._feed.accept(self._last)
-        if self._dispatcher.recover(self._last.unlearned):
+        if self._dispatcher.recover(self._last.unlearned, self._last.damaged):
             self._planned_with = -1
 
     @property

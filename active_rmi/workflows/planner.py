@@ -1,7 +1,7 @@
 """Keeps a learner up to date with a campaign folder. This is the object that a host keeps alive."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
@@ -42,6 +42,7 @@ class Plan:
     state: dict[str, Any]
     trouble: str | None  # why there is no model, if a fit failed
     unlearned: Sequence[int] = ()  # the runs that had no result, or a damaged one
+    damaged: Collection[Path] = ()
 
 
 class Planner:
@@ -51,6 +52,7 @@ class Planner:
         self._learner = stored_learner(self._store)
         self._following = False  # whether the learner holds just that fit's runs
         self._is_whole: dict[Stamp, bool] = {}
+        self._damaged: set[Path] = set()  # among the runs last taught
 
     def __call__(self, request: Request) -> Plan:
         return self._despite_damage(lambda: self._plan(request))
@@ -70,7 +72,9 @@ class Planner:
 
     def catch_up(self, only: Sequence[str] | None = None) -> list[Run]:
         """Teach the runs, or `only` those with these keys. One with a damaged result counts as pending."""
-        runs = [self._vetted(run) for run in self._store.runs()]
+        stored = self._store.runs()
+        runs = [self._vetted(run) for run in stored]
+        self._damaged = {was.file for was, run in zip(stored, runs, strict=True) if was.file and not run.file}
         if keys := set(only or ()):
             runs = [run if not run.file or _key(run) in keys else _unfinished(run) for run in runs]
         teach(self._learner, self._store, runs)
@@ -88,7 +92,8 @@ class Planner:
         if assessment:
             self._store.save_model(learner.state)
             self._stamp = _stamp(self._store.model_file)
-        return Plan(proposals, assessment, learner.state, learner.trouble, [run.id for run in pending])
+        unlearned = [run.id for run in pending]
+        return Plan(proposals, assessment, learner.state, learner.trouble, unlearned, self._damaged)
 
     def _follow_saved_fit(self) -> None:
         """Take up what another process has saved, under whatever settings it has chosen."""

@@ -88,7 +88,7 @@ class RayExecutor:
         }
 
     def host(self, build: Callable[..., Any], *arguments: Any) -> Callable[..., Future[Any]]:
-        """An actor that dies is built again on the nodes that are left, but not twice for no lost node."""
+        """An actor that dies is built again: whenever a node was lost, and otherwise once for each call."""
 
         @cache
         def placed() -> tuple[Any, Needs, set[str]]:
@@ -191,9 +191,8 @@ class _Unplaceable(ActiveRmiError):
 
 class _Hosted:
     def __init__(self, path: list[str], build: Callable[..., Any], *arguments: Any) -> None:
-        self._build = cache(
-            lambda: _with_path(path, build, *arguments)
-        )  # at a call, which can report an error
+        # At the first call, which can report an error.
+        self._build = cache(lambda: _with_path(path, build, *arguments))
 
     def call(self, *request: Any) -> Any:
         return self._build()(*request)
