@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from active_rmi.workflows.campaign import Campaign
     from active_rmi.workflows.checking import check
     from active_rmi.workflows.compare import compare
+    from active_rmi.workflows.exported import load_model
     from active_rmi.workflows.simulate import simulate
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "check",
     "compare",
     "load_config",
+    "load_model",
     "simulate",
 ]
 
@@ -29,6 +31,7 @@ _HOMES = {
     "check": "workflows.checking",
     "compare": "workflows.compare",
     "load_config": "config",
+    "load_model": "workflows.exported",
     "simulate": "workflows.simulate",
 }
 

@@ -38,12 +38,13 @@ for command in (
     setup.check,
     exchange.import_,
     exchange.export,
+    exchange.export_model,
     exchange.suggest,
     *upkeep.COMMANDS,
     *pages.COMMANDS,
     *answers.COMMANDS,
 ):
-    app.command(command.__name__.removesuffix("_"))(command)  # type: ignore[type-var]
+    app.command(command.__name__.removesuffix("_").replace("_", "-"))(command)  # type: ignore[type-var]
 
 
 def main() -> None:

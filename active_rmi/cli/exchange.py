@@ -61,6 +61,20 @@ def export(
     print(f"Wrote {len(files)} runs and filelist.txt in {shown(output)}.")
 
 
+def export_model(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The new folder to write.")],
+    folder: Folder = DEFAULT_FOLDER,
+) -> None:
+    """Write the model to a folder that predicts without Ray, the simulator or the campaign."""
+    from active_rmi.workflows.campaign import Campaign
+
+    exported = Campaign.open(folder).export_model(output)
+    print(f"Wrote {shown(output)}, with a mean error of about {exported.assessment.space_error:.3g}.")
+    if exported.deviation:
+        print(f"That includes {exported.deviation:.2g} from standing in for the simulator's initial state.")
+    print("Give it to `predict` as --dir, or to active_rmi.load_model.")
+
+
 def suggest(
     count: Annotated[int | None, typer.Argument(metavar="N", help="How many new points.")] = None,
     config: ConfigName = None,

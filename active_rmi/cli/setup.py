@@ -33,7 +33,7 @@ def check(
         bool, typer.Option("--run", help="Try one simulation, at the centre of the space.")
     ] = False,
     budget: Annotated[
-        int, typer.Option(min=1, max=100_000, help="The campaign's size, for the estimates.")
+        int, typer.Option(min=1, max=10_000, help="The campaign's size, for the estimates.")
     ] = 100,
     executor: ExecutorName = None,
 ) -> None:

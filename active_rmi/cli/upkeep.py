@@ -45,7 +45,7 @@ def node(
     gpus: Annotated[int | None, typer.Option(min=0, help="[default: all that it sees]")] = None,
 ) -> None:
     """Serve as a node of a Ray cluster until ended. It needs RAY_AUTH_TOKEN, the same on every node."""
-    from active_rmi.config.execution import available_cores
+    from active_rmi.data.threads import available_cores
     from active_rmi.executors.ray.runtime import serve_node
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # which is its proper end

@@ -1,6 +1,5 @@
 """The `[execution]` table."""
 
-import os
 import re
 from typing import Annotated, Literal
 
@@ -8,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from active_rmi.config.values import Duration, Lines, Plugin, Words
 from active_rmi.data.section import Section
+from active_rmi.data.threads import available_cores
 
 DEFAULT_JOBS = 8
 MAX_WORKERS = 1024
@@ -51,8 +51,3 @@ class Execution(Section):
         if self.executor == "slurm":
             return self.workers or DEFAULT_JOBS
         return self.workers or max(1, available_cores() // self.cores)
-
-
-def available_cores() -> int:
-    """The cores that this process may use, which under Slurm or taskset is fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -21,12 +21,15 @@ from active_rmi.workflows.changes import check_changes
 from active_rmi.workflows.checking import check_learner
 from active_rmi.workflows.dispatcher import Dispatcher, describe_failure
 from active_rmi.workflows.evaluate import evaluate
+from active_rmi.workflows.exported import ExportedModel
 from active_rmi.workflows.exporting import export
 from active_rmi.workflows.held_out import HeldOut, Report
 from active_rmi.workflows.importing import Imported, Importer
 from active_rmi.workflows.jobs import cancel_jobs, check_no_job_is_abandoned, queued
 from active_rmi.workflows.ledger import Ledger
+from active_rmi.workflows.limits import MAX_RUNS, check_memory, check_runs, check_scale
 from active_rmi.workflows.loop import Ending, Loop, Progress
+from active_rmi.workflows.model_export import check_export, export_model
 from active_rmi.workflows.placement import on_cluster, open_placement
 from active_rmi.workflows.planner import Planner, Request
 from active_rmi.workflows.reread import reread
@@ -38,8 +41,6 @@ if TYPE_CHECKING:
     from active_rmi.learner.model import Model
     from active_rmi.learner.scoring import Evaluation
     from active_rmi.learner.strategies import Strategy
-
-MAX_BUDGET = 100_000
 
 
 @dataclass(frozen=True)
@@ -110,8 +111,8 @@ class Campaign:
         For this call alone: it ends within `walltime`; it joins the Ray cluster at `address`, once that has
         so many `nodes`; the points in `first` go first; and `strategy` chooses the rest.
         """
-        if not 1 <= budget <= MAX_BUDGET:
-            raise InputError(f"The budget must be from 1 to {MAX_BUDGET:,} simulations, not {budget}.")
+        if budget < 1:
+            raise InputError(f"The budget must be from 1 to {MAX_RUNS:,} simulations, not {budget}.")
         if tolerance is not None and not 0 < tolerance < math.inf:
             raise InputError(
                 f"The tolerance must be a positive share of the range, such as 0.005, not {tolerance}."
@@ -123,7 +124,9 @@ class Campaign:
         placed = on_cluster(self.config, address, nodes)
         check_simulator(self.config)
         manifest = self._checked_manifest(budget)
-        check_room(self.config, budget + sum(run.free for run in self.store.runs()))
+        total = budget + sum(run.free for run in self.store.runs())
+        check_room(self.config, total)
+        check_scale(self.store, total, learns_here=not placed.execution.cluster)
         check_no_job_is_abandoned(self.folder, self.config.execution, accepted=self._accept_changes)
         check_unclaimed(self.folder)
         # The claim is taken last, so that a mistake writes nothing, and kept until all work has ended.
@@ -152,8 +155,9 @@ class Campaign:
 
     def ask(self, count: int = 1) -> list[Run]:
         """The next points to simulate, recorded as pending until `tell` hears of them."""
-        if not 1 <= count <= MAX_BUDGET:
-            raise InputError(f"Ask for 1 to {MAX_BUDGET:,} points, not {count}.")
+        if count < 1:
+            raise InputError(f"Ask for 1 to {MAX_RUNS:,} points, not {count}.")
+        check_runs(len(self.store.runs()) + count)
         manifest = self._checked_manifest()
         check_initial_state(self.config)
         check_room(self.config, len(self.store.runs()) + count)
@@ -190,7 +194,11 @@ class Campaign:
         manifest = self._checked_manifest()
         check_initial_state(self.config)
         importer = Importer(Path(source).expanduser(), self.config, self.store)
+        check_runs(len(importer))
         typical = None if self.store.layout else importer.typical_run()
+        check_memory(
+            typical.layout if typical else self.store.layout, max(len(importer), len(self.store.runs()))
+        )
         with claimed(self.folder):
             self._bring_up_to_date(manifest, repairing=True)
             if typical:
@@ -200,6 +208,12 @@ class Campaign:
     def export(self, folder: Path | str) -> list[Path]:
         """Write the completed runs in Professor's layout."""
         return export(self.store, Path(folder).expanduser())
+
+    def export_model(self, folder: Path | str) -> ExportedModel:
+        """Write the model to a new folder, from which `load_model` predicts with nothing else at hand."""
+        check_export(self.config, target := Path(folder).expanduser())
+        self.model()  # which passes over damaged runs
+        return export_model(self.config, self._planner.learner, target)
 
     def fit(self) -> None:
         """Fit and assess the model on the runs so far, so that `status` and `predict` need not."""

@@ -61,6 +61,9 @@ class Importer:
         if has_reader(config):
             load_reader(config)  # one that cannot be loaded is a mistake in the config, not in each run
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
     def typical_run(self) -> Fields | None:
         """A run to settle the times and grid, chosen so that a stray short one does not cut the rest."""
         candidates = [

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from active_rmi.config import Config
-from active_rmi.config.execution import available_cores
 from active_rmi.data.fields import InitialState
+from active_rmi.data.threads import MAX_THREADS, available_cores
 from active_rmi.executors.ray.team import work_together
 from active_rmi.simulation import load_initial_state
 from active_rmi.store import Store
@@ -34,7 +34,7 @@ def new_learner(
     from active_rmi.learner import Learner
     from active_rmi.learner.workshop import Workshop
 
-    torch.set_num_threads(threads or min(available_cores(), 16))
+    torch.set_num_threads(threads or min(available_cores(), MAX_THREADS))
     workshop = Workshop(config.learner.generator, checkpoints, work_together)
     learner = Learner(
         config.space, config.learner, config.physics, initial_state or load_initial_state(config), workshop

@@ -12,10 +12,18 @@ from active_rmi.data.fields import Layout
 from active_rmi.data.run import Run, State
 from active_rmi.data.sizes import least_memory
 from active_rmi.errors import InputError
+from active_rmi.store import Store
 
 MAX_RUNS = 10_000
 MAX_FIELDS = 64
 SIZED_RUNS = 16
+
+
+def check_scale(store: Store, total: int, *, learns_here: bool = True) -> None:
+    """Of a campaign that is to grow to `total` runs. Its sizes are known once one run has completed."""
+    check_runs(total)
+    check_memory(store.layout if learns_here else None, total)
+    _check_disk(store.runs(), total)
 
 
 def check_runs(runs: int) -> None:
@@ -26,8 +34,10 @@ def check_runs(runs: int) -> None:
         )
 
 
-def check_memory(layout: Layout, runs: int) -> None:
+def check_memory(layout: Layout | None, runs: int) -> None:
     """On the machine that the learner runs on."""
+    if layout is None:
+        return
     if len(layout.names) > MAX_FIELDS:
         raise InputError(
             f"{len(layout.names)} fields are past the limit of {MAX_FIELDS}: a run would take "
@@ -43,7 +53,7 @@ def check_memory(layout: Layout, runs: int) -> None:
         )
 
 
-def check_disk(runs: Sequence[Run], total: int) -> None:
+def _check_disk(runs: Sequence[Run], total: int) -> None:
     """The results so far show what the rest will take."""
     if files := [run.file for run in runs if run.file][-SIZED_RUNS:]:
         each, free = (

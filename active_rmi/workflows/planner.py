@@ -15,6 +15,7 @@ from active_rmi.store import Store, running_loop
 from active_rmi.store.repair import DamagedResult, checked, is_truncated
 from active_rmi.workflows.dispatcher import FAILURES_WITH_NO_SUCCESS
 from active_rmi.workflows.learners import stored_learner
+from active_rmi.workflows.limits import check_memory, check_scale
 
 if TYPE_CHECKING:
     from active_rmi.learner import Learner, Sample
@@ -51,6 +52,7 @@ class Planner:
         self._stamp = _stamp(self._store.model_file)  # of the saved fit that the learner started from
         self._learner = stored_learner(self._store)
         self._following = False  # whether the learner holds just that fit's runs
+        self._has_room = False  # whether the whole budget is known to fit in memory and on disk
         self._is_whole: dict[Stamp, bool] = {}
         self._damaged: set[Path] = set()  # among the runs last taught
 
@@ -77,6 +79,7 @@ class Planner:
         self._damaged = {was.file for was, run in zip(stored, runs, strict=True) if was.file and not run.file}
         if keys := set(only or ()):
             runs = [run if not run.file or _key(run) in keys else _unfinished(run) for run in runs]
+        check_memory(self._store.layout, sum(bool(run.file) for run in runs))
         teach(self._learner, self._store, runs)
         self._following = bool(keys)
         return runs
@@ -85,7 +88,11 @@ class Planner:
         learner = self._learner
         if request.warm_start is not None:
             learner.restore(request.warm_start)
-        pending = [run for run in self.catch_up() if run.state is State.PENDING]
+        runs = self.catch_up()
+        if request.count and not self._has_room and any(run.file for run in runs):
+            check_scale(self._store, request.budget + sum(run.free for run in runs))
+            self._has_room = True
+        pending = [run for run in runs if run.state is State.PENDING]
         taken = [*(run.params for run in pending), *request.queued]
         proposals = learner.ask(request.count, taken, budget=request.budget, strategy=self._strategy)
         assessment = learner.assess()

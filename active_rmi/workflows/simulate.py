@@ -7,11 +7,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from active_rmi.config import DEFAULT_PRESET, Config, ConfigSource, load_config
-from active_rmi.config.execution import available_cores
 from active_rmi.data.fields import Fields
 from active_rmi.data.run import Proposal
 from active_rmi.data.runfile import read_fields
 from active_rmi.data.space import Params
+from active_rmi.data.threads import available_cores
 from active_rmi.errors import ActiveRmiError
 from active_rmi.executors.slot import Slot
 from active_rmi.simulation import check_simulator

@@ -23,9 +23,9 @@ from active_rmi.workflows.held_out import (
     random_points,
     stored_runs,
 )
+from active_rmi.workflows.limits import MAX_RUNS
 
 FRESH_HELD_OUT, POOL_HELD_OUT = 32, 128
-MAX_BUDGET = 10_000
 FIRST_SCORED = 4  # runs
 
 
@@ -51,7 +51,7 @@ def agree_terms(
     held_out: HeldOut | None,
 ) -> Terms:
     """Check the terms, also against those on which the folder was begun. Nothing is written."""
-    first, most = max(config.initial_runs, FIRST_SCORED), min(MAX_BUDGET, config.space.size)
+    first, most = max(config.initial_runs, FIRST_SCORED), min(MAX_RUNS, config.space.size)
     if not first < budget <= most:
         raise InputError(f"The budget must be from {first + 1}, past the initial design, to {most:,.0f}.")
     if round_size is not None and round_size < 1:
