@@ -3,13 +3,11 @@
 import argparse
 import contextlib
 import itertools
-import json
 import os
 import platform
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,17 +21,13 @@ from active_rmi.simulators.hydro.solver import Solver
 from active_rmi.simulators.hydro.verification import CASES
 from active_rmi.simulators.impact import initial_state
 from active_rmi.simulators.impact import verification as impact
+from benchmarks.results import save
+from benchmarks.timing import seconds
 
 ROOT = Path(__file__).parents[1]
 REPEATS = 7
 END_TIME = 7.0
 PYRO_CELLS, PYRO_STEPS = 256, 3
-
-
-def seconds(work: Callable[[], object]) -> float:
-    begin = time.perf_counter()
-    work()
-    return time.perf_counter() - begin
 
 
 def best_seconds(*works: Callable[[], object], repeats: int = REPEATS) -> list[float]:
@@ -160,10 +154,7 @@ def main() -> None:
     if parser.parse_args().picture:
         draw(ROOT / "docs" / "jets.png")
         return
-    report = json.dumps(measure(), indent=2)
-    path = ROOT / "results" / "benchmarks" / "solver.json"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(report + "\n")
+    save("solver", report := measure())
     print(report)
 
 

@@ -8,7 +8,7 @@ from active_rmi.errors import InputError
 from active_rmi.simulation import check_simulator
 from active_rmi.store import Store, claimed
 from active_rmi.workflows.held_out import HeldOut, Report, StoredRun, completed, random_points, stored_runs
-from active_rmi.workflows.placement import open_executor
+from active_rmi.workflows.placement import open_checked
 from active_rmi.workflows.run_cache import open_cache, simulate_all
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def _fresh(store: Store, config: Config, count: int, report: Report) -> list[Sto
     known = {point_key(run.params) for run in store.runs()}
     points = [point for point in random_points(config, count) if point_key(point) not in known]
     check_simulator(config)
-    with open_executor(config.execution) as executor, claimed(store.folder / "held-out"):
+    with open_checked(config, store.folder) as executor, claimed(store.folder / "held-out"):
         return completed(
             simulate_all(open_cache(store.folder / "held-out", config), points, executor, report)
         )

@@ -30,14 +30,21 @@ def on_cluster(config: Config, address: str | None, nodes: int | None) -> Config
 
 
 @contextmanager
+def open_checked(config: Config, folder: Path) -> Iterator[Executor]:
+    """The config's executor, once every node of a cluster is known to see `folder` and the user's files."""
+    with open_executor(config.execution) as executor:
+        if isinstance(executor, RayExecutor) and config.execution.cluster:
+            check_shared(executor, config, folder)
+        yield executor
+
+
+@contextmanager
 def open_placement(config: Config, folder: Path) -> Iterator[tuple[Executor, Host]]:
     execution = config.execution
     with ExitStack() as stack:
         host: Host = stack.enter_context(closing(ThreadHost()))
-        executor = stack.enter_context(open_executor(execution))
+        executor = stack.enter_context(open_checked(config, folder))
         if isinstance(executor, RayExecutor):
-            if execution.cluster:
-                check_shared(executor, config, folder)
             executor.open_slots()
             host = host if execution.learner == "local" else executor
         elif execution.learner == "ray":

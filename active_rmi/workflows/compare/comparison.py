@@ -3,22 +3,22 @@
 import itertools
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing
 from pathlib import Path
 
 from active_rmi import plugins
 from active_rmi.config import DEFAULT_PRESET, Config, ConfigSource, load_config, override
 from active_rmi.config.decks import check_room, with_deck_formats
 from active_rmi.data.run import State
+from active_rmi.data.sources import digest
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.executors.ray import RayExecutor
 from active_rmi.store import Store, claimed
 from active_rmi.workflows.compare.outputs import write_outputs
 from active_rmi.workflows.compare.statistics import MEASURES, Comparison, curve, tables
-from active_rmi.workflows.compare.terms import Terms, agree_terms, fingerprint
+from active_rmi.workflows.compare.terms import Terms, agree_terms
 from active_rmi.workflows.compare.trial import Trial, run_trial
 from active_rmi.workflows.held_out import HeldOut, Report, StoredRun, completed
-from active_rmi.workflows.placement import open_executor
+from active_rmi.workflows.placement import open_checked, open_executor
 from active_rmi.workflows.run_cache import open_cache, simulate_all
 
 BASELINE = "sobol"
@@ -113,7 +113,7 @@ def _record_file(folder: Path, seed: int, *specs: str) -> Path:
     own = [
         file.read_bytes() if (file := plugins.source_file(spec)) else spec for spec in specs if ":" in spec
     ]
-    return folder / "campaigns" / f"{name}{'-' + fingerprint(own) if own else ''}-seed-{seed}.json"
+    return folder / "campaigns" / f"{name}{'-' + digest(own) if own else ''}-seed-{seed}.json"
 
 
 def _held_out(cache: Store, terms: Terms, report: Report) -> list[StoredRun]:
@@ -141,7 +141,8 @@ def _run(trials: list[Trial], report: Report) -> None:
             progress()
             run_trial(trial)
         return
-    with closing(RayExecutor(execution)) as ray:
+    with open_checked(override(trials[0].config, execution={"executor": "ray"}), trials[0].cache) as ray:
+        assert isinstance(ray, RayExecutor)
         running: set[Future[None]] = set()
         waiting = iter(unfinished)
         while True:

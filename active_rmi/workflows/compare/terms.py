@@ -1,6 +1,5 @@
 """What all trials of a comparison share: where rounds end, the held-out runs, and any pool to replay."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from active_rmi import plugins
 from active_rmi.config import Config
 from active_rmi.data.atomic import read_json, write_json
 from active_rmi.data.run import point_key
+from active_rmi.data.sources import digest
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.simulation import check_simulator, has_reader, reader_version
@@ -75,11 +75,11 @@ def agree_terms(
     summary = {
         "initial design": first,
         "round size": size,
-        "physics": fingerprint(config.physics.model_dump()),
+        "physics": digest(config.physics.model_dump()),
         "reader": reader_version(config) if has_reader(config) else None,
         "initial state": config.simulator and plugins.short_name(config.simulator.initial_state or ""),
-        "held-out runs": f"{len(points)} ({fingerprint(points)})",
-        "pool": replayed and f"{len(replayed)} ({fingerprint([run.params for run in replayed])})",
+        "held-out runs": f"{len(points)} ({digest(points)})",
+        "pool": replayed and f"{len(replayed)} ({digest([run.params for run in replayed])})",
     }
     if changed := [
         f"  {key}: {was} -> {summary[key]}" for key, was in earlier.items() if was != summary[key]
@@ -88,10 +88,6 @@ def agree_terms(
             "\n".join(["This comparison was begun on other terms:", *changed, "Use another --dir."])
         )
     return Terms(file, [*range(first, budget, size), budget], tests, points, replayed, summary)
-
-
-def fingerprint(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:10]
 
 
 def _split(
