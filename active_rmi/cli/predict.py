@@ -1,16 +1,26 @@
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from active_rmi.cli.options import DEFAULT_FOLDER, Assignments, Folder, check_output_file, parse_assignments
+from active_rmi.cli.options import DEFAULT_FOLDER, Assignments, Folder, parse_assignments
+from active_rmi.cli.pages import DrawnFields, check_outputs, parse_times
 from active_rmi.errors import InputError
+
+if TYPE_CHECKING:
+    from active_rmi.data.fields import Prediction
 
 
 def predict(
-    output: Annotated[
-        Path, typer.Option("--output", "-o", help="The HDF5 file to write; with --points, a folder.")
+    outputs: Annotated[
+        list[Path],
+        typer.Option(
+            "--output",
+            "-o",
+            help="The HDF5 file to write, a picture (.png, .pdf, .svg) or an animation (.gif). "
+            "It may be repeated. With --points, one folder.",
+        ),
     ],
     assignments: Assignments = None,
     folder: Folder = DEFAULT_FOLDER,
@@ -18,38 +28,52 @@ def predict(
     times: Annotated[
         str | None, typer.Option(metavar="T,T,...", help="Times to predict. [default: the campaign's]")
     ] = None,
+    fields: DrawnFields = None,
 ) -> None:
     """Predict the fields at new points, with their uncertainty."""
     from active_rmi.data.runfile import write_run
     from active_rmi.data.table import read_points
     from active_rmi.workflows.campaign import Campaign
+    from active_rmi.workflows.pictures.formats import chosen_fields, is_picture, usual_times
 
-    campaign = Campaign.open(folder)
-    space = campaign.config.space
+    campaign, wanted = Campaign.open(folder), parse_times(times)
+    space, units = campaign.config.space, campaign.config.units
     if points is None:
-        check_output_file(output)
-        wanted = {output: space.parse(parse_assignments(assignments))}
-    elif assignments:
+        check_outputs(outputs, wanted, fields)
+        params, layout = space.parse(parse_assignments(assignments)), campaign.store.layout
+        if layout:
+            chosen_fields(fields, layout.names)
+        for file in outputs:
+            if is_picture(file):
+                from active_rmi.workflows.pictures.files import write_picture
+
+                drawn = wanted or (usual_times(file, layout) if layout else None)
+                prediction = campaign.predict(params, drawn)
+                write_picture(file, prediction, units=units, times=drawn, fields=fields)
+            else:
+                prediction = campaign.predict(params, wanted)
+                write_run(file, prediction.params, prediction, units)
+            _announce(file, prediction)
+        return
+    if assignments:
         raise InputError("Give either NAME=VALUE parameters or --points, not both.")
-    else:
-        rows = read_points(points, space)
-        wanted = {output / f"simulation_{index:04d}.h5": row.params for index, row in enumerate(rows)}
-        _check_output_folder(output, list(wanted))
-    for file, prediction in zip(wanted, campaign.predict_many(wanted.values(), _times(times)), strict=True):
+    if len(outputs) > 1 or fields or is_picture(outputs[0]):
+        raise InputError("With --points, give -o one folder. A picture is of one point, given as NAME=VALUE.")
+    rows = read_points(points, space)
+    files = [outputs[0] / f"simulation_{index:04d}.h5" for index in range(len(rows))]
+    _check_output_folder(outputs[0], files)
+    for file, prediction in zip(
+        files, campaign.predict_many([row.params for row in rows], wanted), strict=True
+    ):
         file.parent.mkdir(parents=True, exist_ok=True)
-        write_run(file, prediction.params, prediction, campaign.config.units)
-        for warning in prediction.warnings:
-            print(f"Warning: {file.name}: {warning}", file=sys.stderr)
-        print(f"Wrote {file}: estimated error {prediction.estimated_error:.3g} of the fields' range.")
+        write_run(file, prediction.params, prediction, units)
+        _announce(file, prediction)
 
 
-def _times(text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(time) for time in text.split(",")]
-    except ValueError as error:
-        raise InputError(
-            f"--times takes numbers with commas between, such as 0.5,3.3, not {text!r}."
-        ) from error
+def _announce(file: Path, prediction: "Prediction") -> None:
+    for warning in prediction.warnings:
+        print(f"Warning: {file.name}: {warning}", file=sys.stderr)
+    print(f"Wrote {file}: estimated error {prediction.estimated_error:.3g} of the fields' range.")
 
 
 def _check_output_folder(folder: Path, files: list[Path]) -> None:

@@ -1,30 +1,67 @@
 import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from active_rmi.cli.options import Assignments, ConfigName, check_output_file, parse_assignments
+from active_rmi.cli.options import Assignments, ConfigName, parse_assignments
+from active_rmi.cli.pages import DrawnFields, check_outputs, parse_times
+from active_rmi.errors import InputError
 
 
 def simulate(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The HDF5 file to write.")],
+    outputs: Annotated[
+        list[Path],
+        typer.Option(
+            "--output",
+            "-o",
+            help="The HDF5 file to write, a picture (.png, .pdf, .svg) or an animation (.gif). "
+            "It may be repeated.",
+        ),
+    ],
     assignments: Assignments = None,
     config: ConfigName = None,
     cores: Annotated[
         int | None, typer.Option(min=1, help="Threads for the simulator. [default: all]")
     ] = None,
+    times: Annotated[
+        str | None, typer.Option(metavar="T,T,...", help="Times to draw. [default: spread over the run]")
+    ] = None,
+    fields: DrawnFields = None,
 ) -> None:
     """Run one simulation, outside any campaign."""
     from active_rmi.config import DEFAULT_PRESET, load_config
     from active_rmi.data.runfile import write_run
+    from active_rmi.workflows.pictures.formats import chosen_fields, is_picture
     from active_rmi.workflows.simulate import simulate
 
-    settings = load_config(config or DEFAULT_PRESET)
+    settings, wanted = load_config(config or DEFAULT_PRESET), parse_times(times)
     params = settings.space.rounded(settings.space.parse(parse_assignments(assignments)))
-    check_output_file(output)
+    check_outputs(outputs, wanted, fields)
+    pictures = [file for file in outputs if is_picture(file)]
+    if wanted and not pictures:
+        raise InputError(
+            "--times chooses what a picture shows. Add one, such as -o run.png, or leave it out."
+        )
     for sentence in settings.space.outside(params):
         print(f"Warning: {sentence}", file=sys.stderr)
-    fields = simulate(params, settings, cores=cores)
-    write_run(output, params, fields, settings.units)
-    print(f"Wrote {output}: {', '.join(fields.layout.names)} at {len(fields.layout.t)} times.")
+    run = simulate(params, settings, cores=cores)
+    kept = [file for file in outputs if file not in pictures]
+    for file in kept:
+        write_run(file, params, run, settings.units)
+        print(f"Wrote {file}: {', '.join(run.layout.names)} at {len(run.layout.t)} times.")
+    try:
+        run.layout.time_stencil(wanted)
+        names = chosen_fields(fields, run.layout.names)
+    except InputError as error:
+        # Only the run itself can show this mistake, and it may have taken hours.
+        if not kept:
+            kept = [Path(tempfile.mkdtemp(prefix="active-rmi-"), "run.h5")]
+            write_run(kept[0], params, run, settings.units)
+        raise InputError(f"{error} Nothing is drawn, but the run is kept in {kept[0]}.") from error
+    for file in pictures:
+        from active_rmi.workflows.pictures.files import write_picture
+
+        write_picture(file, run, units=settings.units, params=params, times=wanted, fields=names)
+        print(f"Wrote {file}: {', '.join(names)}.")

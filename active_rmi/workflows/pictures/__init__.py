@@ -1,0 +1,1 @@
+"""Fields as pictures. The viewer shares `style`, and the report `panels` too."""

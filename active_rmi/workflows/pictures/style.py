@@ -1,0 +1,113 @@
+"""How fields are labelled, coloured and fitted to a screen, whichever library draws them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from active_rmi.data.fields import Layout
+from active_rmi.data.space import Params
+
+# Lightness is even along each of these, and on each side of the diverging one's middle.
+SEQUENTIAL, DIVERGING, DOUBT = "viridis", "coolwarm", "magma"
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, PURPLE, SKY, RED = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
+INK, GREY = "#1c2530", "#8a94a0"
+LOPSIDED = 0.25  # a field diverges if its lesser sign reaches this share of its greater
+OUTLIERS = 0.002  # the share of cells that may saturate a scale of errors
+MOST_STRETCH = 4.0  # a domain longer than this is not drawn to scale
+
+
+def label(name: str, units: Mapping[str, str]) -> str:
+    return plain(f"{name} ({units[name]})" if units.get(name) else name)
+
+
+def setting(name: str, value: float, units: Mapping[str, str], digits: int = 4) -> str:
+    return plain(
+        f"{name} = {value:.{10 if isinstance(value, int) else digits}g} {units.get(name, '')}".rstrip()
+    )
+
+
+def describe_point(params: Params, units: Mapping[str, str]) -> str:
+    return ", ".join(setting(name, value, units) for name, value in params.items())
+
+
+def plain(text: str) -> str:
+    """With no control characters, which SVG forbids."""
+    return re.sub(r"[\x00-\x1f\x7f]", " ", text)
+
+
+def percent(share: float) -> str:
+    """Two significant figures, which is all that an estimate of an error has."""
+    return f"{100 * share:.0f}%" if share >= 0.0995 or not share else f"{100 * share:#.2g}%"
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """At most so many evenly spread indices below `count`, the last among them."""
+    return np.unique(np.linspace(count - 1, 0, min(count, most)).round().astype(int))
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+    colours: str
+
+    @classmethod
+    def of_field(cls, *arrays: np.ndarray) -> Self:
+        low, high = min(float(a.min()) for a in arrays), max(float(a.max()) for a in arrays)
+        reach = max(-low, high)
+        if min(-low, high) > LOPSIDED * reach:
+            return cls(-reach, reach, DIVERGING)
+        return cls(low, high if high > low else low + (abs(low) or 1.0), SEQUENTIAL)
+
+    @classmethod
+    def of_doubt(cls, std: np.ndarray) -> Self:
+        return cls(0.0, _reach(std), DOUBT)
+
+    @classmethod
+    def of_difference(cls, difference: np.ndarray) -> Self:
+        reach = _reach(np.abs(difference))
+        return cls(-reach, reach, DIVERGING)
+
+
+def _reach(sizes: np.ndarray) -> float:
+    return float(np.quantile(sizes, 1 - OUTLIERS)) or float(sizes.max()) or 1.0
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Even pixels along one axis, and the cell under each. Cells may be uneven, or outnumber them."""
+
+    low: float
+    high: float
+    cells: np.ndarray
+
+    @classmethod
+    def over(cls, centres: np.ndarray, most: int) -> Self:
+        gaps = np.diff(centres) if len(centres) > 1 else np.array([abs(centres[0]) or 1.0])
+        low, high = centres[0] - gaps[0] / 2, centres[-1] + gaps[-1] / 2
+        count = min(round((high - low) / gaps.min()), most) if np.ptp(gaps) < 0.01 * gaps.min() else most
+        middles = low + (np.arange(count) + 0.5) * (high - low) / count
+        return cls(float(low), float(high), ((centres[1:] + centres[:-1]) / 2).searchsorted(middles))
+
+
+@dataclass(frozen=True)
+class Raster:
+    """A two-dimensional grid as an image."""
+
+    x: Pixels
+    y: Pixels
+    aspect: float  # height over width
+
+    @classmethod
+    def over(cls, layout: Layout, units: Mapping[str, str], most: int) -> Self:
+        assert layout.y is not None
+        x, y = Pixels.over(layout.x, most), Pixels.over(layout.y, most)
+        aspect = (y.high - y.low) / (x.high - x.low) if units.get("x") == units.get("y") else 1.0
+        return cls(x, y, min(max(aspect, 1 / MOST_STRETCH), MOST_STRETCH))
+
+    def image(self, values: np.ndarray) -> np.ndarray:
+        return values[np.ix_(self.y.cells, self.x.cells)]

@@ -1,0 +1,102 @@
+"""How soon the viewer follows a slider, measured in Chromium, and how long a report takes.
+
+    python -m benchmarks.viewer [CAMPAIGN]
+
+By default the campaign is 32 runs of the impact, kept in .cache/.
+"""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from playwright.sync_api import Browser, sync_playwright
+
+from active_rmi import Campaign
+from benchmarks.results import save
+from benchmarks.runs import CACHE
+
+COMMAND = [sys.executable, "-m", "active_rmi"]
+MOVES, DRAG_MOVES = 40, 60
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+DRAWN = "window.Bokeh?.documents[0]?.get_model_by_name('scene')?.data.predicted.length > 0"
+# The clock stops once all three plots have painted the last image that arrived.
+FOLLOW = """async ([name, stops]) => {
+    const model = name => Bokeh.documents[0].get_model_by_name(name)
+    const pause = ms => new Promise(done => setTimeout(done, ms))
+    const plots = [...Bokeh.index.all_views()].filter(view => view.model.type == "Figure")
+    let images = 0, painted = 0, start = 0
+    const arrived = () => images++
+    const repainted = () => { painted = performance.now() }
+    model("scene").properties.data.change.connect(arrived)
+    plots.forEach(plot => plot.repainted.connect(repainted))
+    for (const stop of stops) {
+        await pause(16)
+        start = performance.now()
+        model(name).value = stop
+    }
+    while (!images || painted < start || performance.now() - painted < 400) await pause(50)
+    model("scene").properties.data.change.disconnect(arrived)
+    plots.forEach(plot => plot.repainted.disconnect(repainted))
+    return [painted - start, images]
+}"""
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+
+
+def follow(folder: Path) -> dict[str, dict[str, float]]:
+    parameter = f"parameter:{Campaign.open(folder).config.space.names[1]}"
+    command = [*COMMAND, "view", "--dir", str(folder), "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as viewer, chromium() as browser:
+        try:
+            page = browser.new_page(viewport={"width": 1500, "height": 800})
+            page.goto(viewer.stdout.readline())
+            page.wait_for_function(DRAWN, timeout=300_000)
+            page.wait_for_timeout(1000)
+            results = {}
+            for kind, slider, count in (("parameter", parameter, 100), ("time", "time", 50)):
+                stops = np.random.default_rng(0).permutation(count)[:MOVES].tolist()
+                times = [page.evaluate(FOLLOW, [slider, [stop]])[0] for stop in stops]
+                results[f"{kind}_ms"] = {
+                    "median": np.median(times),
+                    "90%": np.quantile(times, 0.9),
+                    "most": max(times),
+                }
+            settled, images = page.evaluate(FOLLOW, [parameter, list(range(120, 120 + DRAG_MOVES))])
+            return results | {"drag": {"moves": DRAG_MOVES, "images": images, "last_ms": settled}}
+        finally:
+            viewer.send_signal(signal.SIGTERM)
+
+
+def report(folder: Path) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        file, start = Path(scratch, "report.html"), time.perf_counter()
+        subprocess.run([*COMMAND, "report", "--dir", folder, "-o", file], check=True)
+        return {"seconds": time.perf_counter() - start, "megabytes": file.stat().st_size / 1e6}
+
+
+if __name__ == "__main__":
+    campaign = Path(sys.argv[1]) if sys.argv[1:] else CACHE / "viewer"
+    if not sys.argv[1:]:
+        Campaign(campaign, "impact").run(32, executor="local", sync=True)
+    record = {"load_before": os.getloadavg()[0], **follow(campaign), "report": report(campaign)}
+    save("viewer", record)
+    print(record)
