@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +75,9 @@ def write_picture(
 def _series(
     run: Fields, names: list[str], times: Sequence[float], units: Mapping[str, str]
 ) -> Iterator[list[Series]]:
-    stencil = run.layout.time_stencil(times)
+    order = np.unique(run.layout.t, return_index=True)[1]  # a prediction's times are in the user's order
+    stencil = run.layout.at(order).time_stencil(times)
+    stencil = replace(stencil, below=order[stencil.below], above=order[stencil.above])
     for name in names:
         index = run.layout.names.index(name)
         values = stencil.apply(run.values[:, index], axis=0)

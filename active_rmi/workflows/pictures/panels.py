@@ -1,5 +1,6 @@
 """Fields on matplotlib's axes. No window is opened, and pyplot's state is left alone."""
 
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from active_rmi.workflows.pictures.style import BLUE, INK, Raster, Scale, label
 MOST_PIXELS = 1024
 PANEL_INCHES = 2.2  # the side of a square panel; others have its area
 SCALE_INCHES = 1.1
+LABEL_LETTERS = 30
 CURVE_ASPECT = 0.65
 STYLE: dict[str, Any] = {
     "text.parse_math": False,  # users' names may hold $
@@ -43,6 +45,11 @@ def drawing() -> Iterator[None]:
         yield
 
 
+def wrapped(caption: str) -> str:
+    """Short enough for the side of a panel."""
+    return textwrap.fill(caption, LABEL_LETTERS, break_long_words=False, break_on_hyphens=False)
+
+
 class Panels:
     """A grid of axes that all show the same domain: as images, or with one space dimension as curves."""
 
@@ -60,23 +67,23 @@ class Panels:
             rows, columns, squeeze=False, sharex=True, sharey=bool(self._raster)
         )
         for axes in self.axes[-1]:
-            axes.set_xlabel(label("x", units))
+            axes.set_xlabel(wrapped(label("x", units)))
         for axes in self.axes[:, 0] if self._raster else []:
-            axes.set_ylabel(label("y", units))
+            axes.set_ylabel(wrapped(label("y", units)))
 
     def show(
         self, where: Sequence[Axes], frames: Sequence[np.ndarray], scale: Scale, caption: str
     ) -> list[Redraw]:
         """One (ny, nx) frame on each of the axes, all on one scale."""
         if self._raster is None:
-            where[0].set_ylabel(caption)
+            where[0].set_ylabel(wrapped(caption))
             return [self._curve(axes, frame, scale) for axes, frame in zip(where, frames, strict=True)]
         redraws = [self._image(axes, frame, scale) for axes, frame in zip(where, frames, strict=True)]
         clipped = min(f.min() for f in frames) < scale.low, max(f.max() for f in frames) > scale.high
         thickness = 0.055 * self._raster.aspect**0.5
         bar = where[-1].inset_axes((1 + thickness, 0, thickness, 1))
         extend = ("neither", "min", "max", "both")[int(clipped[0]) + 2 * int(clipped[1])]
-        self.figure.colorbar(where[-1].images[0], cax=bar, label=caption, extend=extend)
+        self.figure.colorbar(where[-1].images[0], cax=bar, label=wrapped(caption), extend=extend)
         return redraws
 
     def _curve(self, axes: Axes, frame: np.ndarray, scale: Scale) -> Redraw:

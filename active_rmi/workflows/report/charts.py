@@ -15,7 +15,7 @@ from active_rmi.config import Config
 from active_rmi.data.fields import Fields
 from active_rmi.data.run import Run, State
 from active_rmi.workflows.pictures import style
-from active_rmi.workflows.pictures.panels import Panels
+from active_rmi.workflows.pictures.panels import Panels, wrapped
 from active_rmi.workflows.pictures.style import Scale, label, plain, setting
 from active_rmi.workflows.report.error_map import Section
 from active_rmi.workflows.report.findings import Findings
@@ -39,7 +39,7 @@ def learning_curve(findings: Findings) -> Figure:
     if findings.fresh:
         mean = 100 * findings.fresh.errors.mean()
         axes.plot(now, mean, "D", color=style.GREEN, mec="white", ms=8, label="Measured on fresh runs")
-    if findings.forecast and (outlooks := findings.forecast.outlooks):
+    if findings.forecast and not findings.forecast.stalled and (outlooks := findings.forecast.outlooks):
         ahead = [now, *(o.runs for o in outlooks)]
         factor = math.exp(accuracy.doubt)
         start = accuracy.error, accuracy.error / factor, accuracy.error * factor
@@ -177,7 +177,7 @@ def _curves(
         axes[0].plot(layout.x, guess, "--", color=colour, lw=1.2)
         axes[1].plot(layout.x, guess - truth, color=colour, lw=1.2)
     for panel in axes:
-        panel.set_ylabel(label(layout.names[field], units))
+        panel.set_ylabel(wrapped(label(layout.names[field], units)))
 
 
 def _groups(runs: Sequence[Run]) -> dict[str, tuple[list[Run], dict]]:
@@ -216,7 +216,7 @@ def _parameter_axis(axes: Axes, which: str, name: str, config: Config) -> None:
     axes.set(
         **{
             f"{which}scale": parameter.scale,
-            f"{which}label": label(name, config.units),
+            f"{which}label": wrapped(label(name, config.units)),
             f"{which}lim": limits,
         }
     )

@@ -30,10 +30,13 @@ class Section:
 
 def error_map(model: "Model") -> list[Section]:
     """The GP's variance is cheap. Whole predictions at a few probes turn it into the estimated error."""
+    from active_rmi.learner.error_model import UNCERTAINTY
+
     space = model.data.space
     probes = np.unique(space.snap(qmc.Halton(space.dimension, rng=0).random(PROBES)), axis=0)
     estimates = np.array([model.estimated_error(probe) for probe in probes])
-    log_ratios = np.log(estimates / _doubt(model, probes))
+    power = model.validation.error_model.weights[UNCERTAINTY]
+    log_ratios = np.log(estimates / _doubt(model, probes) ** power)
 
     def section(axes: tuple[int, ...], count: int) -> Section:
         steps = [_steps(space, axis, count) for axis in axes]
@@ -41,7 +44,7 @@ def error_map(model: "Model") -> list[Section]:
         points = np.tile(space.to_unit([space.centre]), (grids[0].size, 1))
         points[:, axes] = np.stack(grids, axis=-1).reshape(len(points), -1)
         nearness = (cdist(points, probes) ** 2 + 1e-3) ** -1.5
-        errors = _doubt(model, points) * np.exp(nearness @ log_ratios / nearness.sum(axis=1))
+        errors = _doubt(model, points) ** power * np.exp(nearness @ log_ratios / nearness.sum(axis=1))
         return Section(axes, steps, errors.reshape(grids[0].shape))
 
     if space.dimension == 1:

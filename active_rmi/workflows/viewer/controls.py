@@ -62,11 +62,11 @@ def _digits(values: Sequence[float]) -> int:
 def _slider(name: str, values: Sequence[float], start: int, units: Mapping[str, str], key: str) -> Slider:
     digits = _digits(values)
     labels = [setting(name, value, units, digits) for value in values]
-    # Bokeh takes a title that holds $$ for TeX and HTML, but shows a formatted value as text.
+    # Bokeh takes a tooltip, or a title that holds $$, for HTML. It shows only the value itself as text.
     shown = CustomJSTickFormatter(args={"labels": labels}, code="return labels[Math.round(tick)] ?? ''")
     end = max(len(values) - 1, 1)
     return Slider(
-        start=0, end=end, value=start, title="", format=shown, disabled=len(values) < 2, width=WIDTH, name=key
+        start=0, end=end, value=start, title="", format=shown, tooltips=False, disabled=len(values) < 2, width=WIDTH, name=key
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from bokeh.layouts import row
 from bokeh.models import ColumnDataSource, HoverTool, LinearColorMapper, PlainText, Range1d
+from bokeh.models.annotations.labels import Title
 from bokeh.models.annotations.legends import ColorBar
 from bokeh.plotting import figure
 from matplotlib import colormaps
@@ -16,7 +17,8 @@ from active_rmi.workflows.pictures.style import Raster, Scale, label
 from active_rmi.workflows.viewer.scenes import Scene, Stage
 
 MOST_PIXELS = 512
-LONGEST, AREA = 560, 330**2  # of an image on the screen, in pixels
+LONGEST, AREA = 460, 320**2  # of an image on the screen, in pixels
+BAR_ROOM = 80
 INTERVAL = 1.645  # standard deviations to each side, for 90%
 HEADROOM = 1.25  # so that a scale of uncertainty seldom has to grow
 TITLES = {"predicted": "Predicted", "std": "Uncertainty (std)", "nearest": "Nearest simulated run"}
@@ -72,17 +74,18 @@ class Images:
             "dw": raster.x.high - raster.x.low,
             "dh": raster.y.high - raster.y.low,
         }
-        self.figures, self._bars = [], []
+        self.figures = []
         for name, title in TITLES.items():
             plot = _figure(stage, title, width, height, **ranges)
             plot.yaxis.axis_label = PlainText(text=label("y", stage.units))
             mapper = self._mappers[name == "std"]
             plot.image(name, color_mapper=mapper, source=self._source, **place)
             plot.add_tools(HoverTool(tooltips=[("x", "$x"), ("y", "$y"), ("value", f"@{name}")]))
-            bar = ColorBar(color_mapper=mapper, width=12, padding=4, title_text_font_style="normal")
-            plot.add_layout(bar, "right")
+            # Bokeh makes no room when a colour bar's labels change, so it is set aside at once.
+            plot.min_border_right = BAR_ROOM
+            plot.add_layout(ColorBar(color_mapper=mapper, width=12, padding=4), "right")
+            plot.add_layout(Title(text=PlainText(text=" "), text_font_style="normal", standoff=4), "above")
             self.figures.append(plot)
-            self._bars.append(bar)
 
     def reach(self, std: np.ndarray) -> float:
         return Scale.of_doubt(std).high if std.any() else 0.0
@@ -90,9 +93,9 @@ class Images:
     def rescale(self, caption: str, *scales: Scale) -> None:
         for mapper, scale in zip(self._mappers, scales, strict=True):
             mapper.update(low=scale.low, high=scale.high, palette=_palette(scale.colours))
-        for bar in self._bars:
-            if not isinstance(bar.title, PlainText) or bar.title.text != caption:
-                bar.title = PlainText(text=caption)
+        for title in (plot.above[0] for plot in self.figures):
+            if title.text.text != caption:
+                title.text = PlainText(text=caption)
 
     def show(self, scene: Scene) -> None:
         self._source.data = {name: [self._raster.image(getattr(scene, name))] for name in TITLES}
