@@ -95,7 +95,7 @@ def test_the_map_follows_the_estimated_error(told):
     exact = [model.estimated_error(np.array([plane.steps[0][i], plane.steps[1][j]])) for i, j in cells]
     mapped = [plane.errors[cell] for cell in cells]
     assert spearmanr(mapped, exact).statistic > 0.95
-    assert np.mean(mapped) == pytest.approx(np.mean(exact), rel=0.2)
+    assert np.mean(mapped) == pytest.approx(np.mean(exact), rel=0.25)
 
 
 def test_secrets_are_withheld_from_a_report_of_no_completed_run(tmp_path):

@@ -34,6 +34,7 @@ def learning_curve(findings: Findings) -> Figure:
     estimates = 100 * np.array([(a.space_error, a.error_bound or np.nan) for a in curve])
     axes.plot(runs, estimates[:, 0], "o-", color=style.BLUE, ms=4, label="Estimated over the whole space")
     axes.fill_between(runs, *estimates.T, color=style.BLUE, alpha=0.15, lw=0, label="Up to its 95% bound")
+    axes.vlines(now, *estimates[-1], color=style.BLUE, alpha=0.3, lw=3)
     left_out = [100 * a.cross_validated_error for a in curve]
     axes.plot(runs, left_out, ".:", color=style.GREY, label="Measured on left-out runs")
     if findings.fresh:
@@ -47,6 +48,8 @@ def learning_curve(findings: Findings) -> Figure:
         axes.plot(ahead, middle, "--", color=style.ORANGE, label="Forecast, with its range")
         axes.fill_between(ahead, low, high, color=style.ORANGE, alpha=0.2, lw=0)
     axes.set(xscale="log", yscale="log", xlabel="completed runs", ylabel=f"mean {ERROR_LABEL}")
+    if len(curve) == 1:
+        axes.set_xlim(now / 2.1, now * 2.1)
     _plain_log_ticks(axes.xaxis)
     _plain_log_ticks(axes.yaxis)
     axes.grid(alpha=0.25)

@@ -16,7 +16,6 @@ PRIVATE = re.compile(
     r"^simulator\.environment\.|^execution\.(setup|submit_options)$"
     r"|^simulator\..*(?i:passw|secret|token|credential|api_?key|licen[cs]e)"
 )
-LOCAL = "simulator.folder"
 SHORTEST_SECRET = 4  # "1" and "yes" are no secrets, and turn up everywhere
 PACKAGES = ("active-rmi", "numpy", "scipy", "torch", "botorch", "gpytorch", "kornia", "numba", "ray", "h5py")
 
@@ -24,6 +23,9 @@ PACKAGES = ("active-rmi", "numpy", "scipy", "torch", "botorch", "gpytorch", "kor
 class Disclosure:
     def __init__(self, config: Config) -> None:
         self._settings = dict(_settings(config.model_dump(mode="json")))
+        self._left_out: tuple[str, ...] = ("parameters.", "simulator.folder")
+        if config.learner.surrogate != "generator":
+            self._left_out += ("learner.generator.",)
         private = [value for key, value in self._settings.items() if PRIVATE.search(key)]
         texts = [str(text) for value in private for text in (value if isinstance(value, list) else [value])]
         parts = {part for text in texts for part in _pieces(text) if len(part) >= SHORTEST_SECRET}
@@ -41,7 +43,7 @@ class Disclosure:
         return {
             key: WITHHELD if PRIVATE.search(key) else self.scrubbed(_toml(value))
             for key, value in self._settings.items()
-            if key != LOCAL and not key.startswith("parameters.")
+            if not key.startswith(self._left_out)
         }
 
 

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
 from active_rmi.data.space import Space
+from active_rmi.workflows.evaluate import SAME_POINT
 
 if TYPE_CHECKING:
     from active_rmi.learner.model import Model
@@ -33,10 +34,12 @@ def error_map(model: "Model") -> list[Section]:
     from active_rmi.learner.error_model import UNCERTAINTY
 
     space = model.data.space
-    probes = np.unique(space.snap(qmc.Halton(space.dimension, rng=0).random(PROBES)), axis=0)
+    candidates = space.snap(qmc.Halton(space.dimension, rng=0).random(4 * PROBES))
+    simulated = cdist(candidates, model.data.points).min(axis=1) < SAME_POINT  # and so of no doubt at all
+    probes = candidates[np.argsort(simulated, kind="stable")[:PROBES]]
     estimates = np.array([model.estimated_error(probe) for probe in probes])
     power = model.validation.error_model.weights[UNCERTAINTY]
-    log_ratios = np.log(estimates / _doubt(model, probes) ** power)
+    doubts = _doubt(model, probes) ** power
 
     def section(axes: tuple[int, ...], count: int) -> Section:
         steps = [_steps(space, axis, count) for axis in axes]
@@ -44,7 +47,7 @@ def error_map(model: "Model") -> list[Section]:
         points = np.tile(space.to_unit([space.centre]), (grids[0].size, 1))
         points[:, axes] = np.stack(grids, axis=-1).reshape(len(points), -1)
         nearness = (cdist(points, probes) ** 2 + 1e-3) ** -1.5
-        errors = _doubt(model, points) ** power * np.exp(nearness @ log_ratios / nearness.sum(axis=1))
+        errors = _doubt(model, points) ** power * (nearness @ estimates) / (nearness @ doubts)
         return Section(axes, steps, errors.reshape(grids[0].shape))
 
     if space.dimension == 1:

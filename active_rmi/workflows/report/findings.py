@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 FEWEST_TO_MEASURE = 8  # fewer fresh runs say less of the mean than the model's own estimate does
 EARNED = 0.05  # a weight below this hardly moves the estimate
-UNBOUNDED_DOUBT = math.log(2)
+ROUGH = math.log(2)  # the doubt of an error that is known to no better than a factor of two
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Accuracy:
 
     @property
     def doubt(self) -> float:
-        return math.log(self.bound / self.error) if self.bound and self.error else UNBOUNDED_DOUBT
+        return math.log(self.bound / self.error) if self.bound and self.error else ROUGH
 
 
 @dataclass(frozen=True)

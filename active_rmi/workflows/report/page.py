@@ -25,7 +25,7 @@ from active_rmi.workflows.report import charts
 from active_rmi.workflows.report.curve import FEWEST_TO_REFIT
 from active_rmi.workflows.report.disclosure import Disclosure, versions
 from active_rmi.workflows.report.error_map import error_map
-from active_rmi.workflows.report.findings import EARNED, Findings, find
+from active_rmi.workflows.report.findings import EARNED, ROUGH, Findings, find
 from active_rmi.workflows.report.trials import Trial, exhibit
 
 IMAGE_DPI = 130
@@ -127,7 +127,7 @@ def _headline(findings: Findings | None, trouble: str) -> str:
     if not findings.model.data.ranges.any():
         return "Every field is constant in every run, so there is nothing to learn."
     accuracy = findings.accuracy
-    about = "is" if accuracy.measured else "is about" if accuracy.bound else "is very roughly"
+    about = "is" if accuracy.measured else "is about" if accuracy.doubt < ROUGH else "is very roughly"
     return (
         f"After {findings.assessment.runs:,} runs, the model's mean error {about} "
         f"{percent(accuracy.error)} of each field's range."

@@ -66,7 +66,16 @@ def _slider(name: str, values: Sequence[float], start: int, units: Mapping[str, 
     shown = CustomJSTickFormatter(args={"labels": labels}, code="return labels[Math.round(tick)] ?? ''")
     end = max(len(values) - 1, 1)
     return Slider(
-        start=0, end=end, value=start, title="", format=shown, tooltips=False, disabled=len(values) < 2, width=WIDTH, name=key
+        start=0,
+        end=end,
+        value=start,
+        title="",
+        format=shown,
+        tooltips=False,
+        disabled=len(values) < 2,
+        width=WIDTH,
+        name=key,
+        stylesheets=[".bk-slider-title { white-space: normal; overflow-wrap: anywhere; }"],
     )
 
 

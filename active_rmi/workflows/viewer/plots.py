@@ -113,7 +113,7 @@ class Curves:
         self.figures = fields, doubt = [
             _figure(stage, title, 760, height, x_range=x_range, y_range=y_range)
             for title, height, y_range in zip(
-                ("Predicted, and the nearest run", TITLES["std"]), (330, 150), self._ranges, strict=True
+                ("Predicted, and the nearest run", TITLES["std"]), (290, 110), self._ranges, strict=True
             )
         ]
         fields.varea(
@@ -131,10 +131,8 @@ class Curves:
             dash="dashed",
             legend_label=TITLES["nearest"],
         )
-        fields.legend.update(
-            orientation="horizontal", border_line_color=None, padding=0, margin=4, spacing=16
-        )
-        fields.add_layout(fields.legend[0], "below")
+        fields.legend.update(location="top_right", background_fill_alpha=0.7, border_line_color=None)
+        fields.min_border_left = doubt.min_border_left = BAR_ROOM  # so that their x axes line up
         doubt.line("x", "std", source=source, color=style.INK, width=1.5)
 
     def reach(self, std: np.ndarray) -> float:
