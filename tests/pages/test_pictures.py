@@ -82,4 +82,5 @@ def test_only_a_field_of_both_signs_diverges():
 
 
 def test_errors_have_two_figures():
-    assert [percent(x) for x in (0, 0.001, 0.0996, 0.017, 1.234)] == ["0%", "0.10%", "10%", "1.7%", "123%"]
+    shares = 0, 1.9e-7, 0.001, 0.0996, 0.017, 1.234
+    assert list(map(percent, shares)) == ["0%", "0.000019%", "0.10%", "10%", "1.7%", "123%"]

@@ -41,7 +41,8 @@ def plain(text: str) -> str:
 
 def percent(share: float) -> str:
     """Two significant figures, which is all that an estimate of an error has."""
-    return f"{100 * share:.0f}%" if share >= 0.0995 or not share else f"{100 * share:#.2g}%"
+    exponent = int(f"{100 * share:.1e}".partition("e")[2]) if 0 < share < 1 else 1
+    return f"{100 * share:.{max(1 - exponent, 0)}f}%"
 
 
 def spread(count: int, most: int) -> np.ndarray:

@@ -165,7 +165,7 @@ def calibration(findings: Findings) -> Figure:
     span = 0, 1.03 * max(axes.get_xlim()[1], axes.get_ylim()[1])
     axes.plot(span, span, color=style.INK, lw=0.7)
     axes.set(xlim=span, ylim=span, xlabel=f"estimated {ERROR_LABEL}", ylabel=f"true {ERROR_LABEL}")
-    axes.legend(loc="upper left")
+    axes.legend(loc="lower right", frameon=True)
     return figure
 
 

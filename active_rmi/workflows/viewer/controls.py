@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from bokeh.layouts import column
 from bokeh.models import CustomJSTickFormatter
 from bokeh.models.widgets.inputs import Select
 from bokeh.models.widgets.sliders import Slider
@@ -13,7 +12,7 @@ from active_rmi.workflows.pictures.style import label, setting
 from active_rmi.workflows.viewer.scenes import Query, Stage
 
 STEPS = 200
-WIDTH = 250
+WIDTH = 220
 
 
 class Controls:
@@ -29,10 +28,9 @@ class Controls:
         self._time = _slider("t", layout.t.tolist(), len(layout.t) - 1, stage.units, "time")
         options: list = [(name, label(name, stage.units)) for name in layout.names]
         self._field = Select(title="Field", options=options, value=layout.names[0], width=WIDTH)
-        widgets = [self._field, self._time, *self._sliders.values()]
-        for widget in widgets:
+        self.widgets = [self._field, self._time, *self._sliders.values()]
+        for widget in self.widgets:
             widget.on_change("value", lambda attr, old, new: on_change())
-        self.layout = column(*widgets, spacing=8, margin=(0, 20, 0, 0))
 
     @property
     def query(self) -> Query:

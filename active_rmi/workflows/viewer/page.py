@@ -6,8 +6,8 @@ from functools import partial
 
 from bokeh.document import Document
 from bokeh.events import DocumentReady
-from bokeh.layouts import column, row
-from bokeh.models import CustomJS, Spacer
+from bokeh.models import CustomJS
+from bokeh.models.ui.panes import Pane
 from bokeh.models.widgets.markups import Div
 
 from active_rmi.workflows.pictures.style import INK, RED
@@ -32,15 +32,17 @@ class Page:
         self._busy, self._stale = True, False
         self._standing = _text("Loading the model…", "#5a6572")
         self._caption, self._warning = _text("", INK), _text("", RED)
-        self._body = row(Spacer(), sizing_mode="stretch_width")
+        self._sidebar = _pane([], "flex: none; flex-direction: column; gap: 8px; margin-right: 16px")
+        self._plots = _pane([], "flex-wrap: wrap; gap: 6px")
         # The browser echoes each answer's number, so that answers cannot pile up on a slow link.
         self._sent, echo = Div(visible=False, name="sent"), Div(visible=False)
         self._sent.js_on_change("tags", CustomJS(args={"echo": echo}, code="echo.tags = cb_obj.tags"))
         echo.on_change("tags", lambda attr, old, new: self._received())
         self._answers = 0
         heading = _text(name, INK, {"font-size": "24px", "font-weight": "600"})
-        parts = heading, self._standing, self._caption, self._warning, self._body, self._sent, echo
-        document.add_root(column(*parts, sizing_mode="stretch_width"))
+        shown = _pane([self._caption, self._warning, self._plots], "flex-direction: column; min-width: 0")
+        body = _pane([self._sidebar, shown], "margin-top: 12px")
+        document.add_root(_pane([heading, self._standing, body, self._sent, echo], "flex-direction: column"))
         document.title = f"{name}: viewer"
         document.template = TEMPLATE  # type: ignore[assignment]
         document.on_event(DocumentReady, lambda event: self._ask(self, None))
@@ -72,13 +74,18 @@ class Page:
         if answer.stage and answer.stage is not self._stage:
             self._stage, self._stale = answer.stage, True
             self._parts = Controls(answer.stage, self._changed), Plots(answer.stage)
-            self._body.children = [part.layout for part in self._parts]
+            self._sidebar.elements, self._plots.elements = self._parts[0].widgets, self._parts[1].figures
         if answer.scene and self._parts:
             self._parts[1].show(answer.scene)
         self._caption.text = answer.scene.caption if answer.scene else ""
         self._standing.text, self._warning.text = answer.standing, answer.warning
         self._answers += 1
         self._sent.tags = [self._answers]
+
+
+def _pane(elements: list, css: str) -> Pane:
+    """Laid out by the browser alone: Bokeh's own rows cannot wrap."""
+    return Pane(elements=elements, stylesheets=[f":host {{ display: flex; {css} }}"])
 
 
 def _text(text: str, colour: str, styles: dict[str, str | None] | None = None) -> Div:
@@ -90,5 +97,4 @@ def _text(text: str, colour: str, styles: dict[str, str | None] | None = None) -
         disable_math=True,
         styles=styles,
         margin=(0, 5),
-        sizing_mode="stretch_width",
     )

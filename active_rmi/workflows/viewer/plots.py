@@ -4,8 +4,14 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from bokeh.layouts import row
-from bokeh.models import ColumnDataSource, HoverTool, LinearColorMapper, PlainText, Range1d
+from bokeh.models import (
+    ColumnDataSource,
+    HoverTool,
+    LinearColorMapper,
+    PlainText,
+    PrintfTickFormatter,
+    Range1d,
+)
 from bokeh.models.annotations.labels import Title
 from bokeh.models.annotations.legends import ColorBar
 from bokeh.plotting import figure
@@ -17,8 +23,9 @@ from active_rmi.workflows.pictures.style import Raster, Scale, label
 from active_rmi.workflows.viewer.scenes import Scene, Stage
 
 MOST_PIXELS = 512
-LONGEST, AREA = 460, 320**2  # of an image on the screen, in pixels
-BAR_ROOM = 80
+LONGEST, AREA = 410, 300**2  # of an image on the screen, in pixels
+BAR_ROOM = 75
+TICKS = "%.8g"
 INTERVAL = 1.645  # standard deviations to each side, for 90%
 HEADROOM = 1.25  # so that a scale of uncertainty seldom has to grow
 TITLES = {"predicted": "Predicted", "std": "Uncertainty (std)", "nearest": "Nearest simulated run"}
@@ -31,8 +38,8 @@ class Plots:
         self._stage, self._scales = stage, list(stage.scales)
         self._doubts = [0.0] * len(stage.scales)
         self._drawing = Curves(stage) if stage.layout.y is None else Images(stage)
-        self._shown: tuple[str, Scale, Scale] | None = None
-        self.layout = row(*self._drawing.figures, styles={"flex-wrap": "wrap", "flex": "1"}, spacing=6)
+        self._caption = ""
+        self.figures = self._drawing.figures
 
     def show(self, scene: Scene) -> None:
         field, scale = scene.field, self._scales[scene.field]
@@ -47,10 +54,10 @@ class Plots:
         if reach > self._doubts[field]:
             self._doubts[field] = HEADROOM * reach
         caption = label(self._stage.layout.names[field], self._stage.units)
-        shown = caption, self._scales[field], Scale(0.0, self._doubts[field] or 1.0, style.DOUBT)
-        if shown != self._shown:
-            self._drawing.rescale(*shown)
-            self._shown = shown
+        if caption != self._caption:
+            self._drawing.relabel(caption)
+            self._caption = caption
+        self._drawing.rescale(self._scales[field], Scale(0.0, self._doubts[field] or 1.0, style.DOUBT))
         self._drawing.show(scene)
 
 
@@ -83,19 +90,25 @@ class Images:
             plot.add_tools(HoverTool(tooltips=[("x", "$x"), ("y", "$y"), ("value", f"@{name}")]))
             # Bokeh makes no room when a colour bar's labels change, so it is set aside at once.
             plot.min_border_right = BAR_ROOM
-            plot.add_layout(ColorBar(color_mapper=mapper, width=12, padding=4), "right")
+            plot.add_layout(
+                ColorBar(
+                    color_mapper=mapper, width=12, padding=4, formatter=PrintfTickFormatter(format=TICKS)
+                ),
+                "right",
+            )
             plot.add_layout(Title(text=PlainText(text=" "), text_font_style="normal", standoff=4), "above")
             self.figures.append(plot)
 
     def reach(self, std: np.ndarray) -> float:
         return Scale.of_doubt(std).high if std.any() else 0.0
 
-    def rescale(self, caption: str, *scales: Scale) -> None:
+    def rescale(self, *scales: Scale) -> None:
         for mapper, scale in zip(self._mappers, scales, strict=True):
             mapper.update(low=scale.low, high=scale.high, palette=_palette(scale.colours))
-        for title in (plot.above[0] for plot in self.figures):
-            if title.text.text != caption:
-                title.text = PlainText(text=caption)
+
+    def relabel(self, caption: str) -> None:
+        for plot in self.figures:
+            plot.above[0].text = PlainText(text=caption)
 
     def show(self, scene: Scene) -> None:
         self._source.data = {name: [self._raster.image(getattr(scene, name))] for name in TITLES}
@@ -133,16 +146,21 @@ class Curves:
         )
         fields.legend.update(location="top_right", background_fill_alpha=0.7, border_line_color=None)
         fields.min_border_left = doubt.min_border_left = BAR_ROOM  # so that their x axes line up
+        doubt.yaxis.ticker.desired_num_ticks = 3
         doubt.line("x", "std", source=source, color=style.INK, width=1.5)
 
     def reach(self, std: np.ndarray) -> float:
         return float(std.max())
 
-    def rescale(self, caption: str, *scales: Scale) -> None:
-        for plot, span, scale in zip(self.figures, self._ranges, scales, strict=True):
+    def rescale(self, *scales: Scale) -> None:
+        for span, scale in zip(self._ranges, scales, strict=True):
             margin = 0.06 * (scale.high - scale.low)
             start, end = scale.low - margin, scale.high + margin
-            span.update(start=start, end=end, reset_start=start, reset_end=end)
+            if (span.reset_start, span.reset_end) != (start, end):  # otherwise the user's zoom stands
+                span.update(start=start, end=end, reset_start=start, reset_end=end)
+
+    def relabel(self, caption: str) -> None:
+        for plot in self.figures:
             plot.yaxis.axis_label = PlainText(text=caption)
 
     def show(self, scene: Scene) -> None:
@@ -159,6 +177,7 @@ def _figure(stage: Stage, title: str, width: int, height: int, **ranges: Any) ->
     plot.toolbar.update(logo=None, autohide=True)
     plot.xaxis.axis_label = PlainText(text=label("x", stage.units))  # a bare string with $$ would be TeX
     plot.axis.axis_label_text_font_style, plot.axis.minor_tick_line_color = "normal", None
+    plot.axis.formatter = PrintfTickFormatter(format=TICKS)
     plot.grid.visible = False
     return plot
 
