@@ -2,7 +2,7 @@
 
     python -m benchmarks.viewer [CAMPAIGN]
 
-By default the campaign is 32 runs of the impact, kept in .cache/.
+The campaign is one of the impact: by default 32 runs, kept in .cache/.
 """
 
 import os
@@ -63,7 +63,7 @@ def chromium() -> Iterator[Browser]:
 
 
 def follow(folder: Path) -> dict[str, dict[str, float]]:
-    parameter = f"parameter:{Campaign.open(folder).config.space.names[1]}"
+    parameter = "parameter:q"
     command = [*COMMAND, "view", "--dir", str(folder), "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as viewer, chromium() as browser:
         try:
@@ -72,6 +72,7 @@ def follow(folder: Path) -> dict[str, dict[str, float]]:
             page.wait_for_function(DRAWN, timeout=300_000)
             page.wait_for_timeout(1000)
             results = {}
+            # Each move is to another stop, below the one at which the slider starts.
             for kind, slider, count in (("parameter", parameter, 100), ("time", "time", 50)):
                 stops = np.random.default_rng(0).permutation(count)[:MOVES].tolist()
                 times = [page.evaluate(FOLLOW, [slider, [stop]])[0] for stop in stops]

@@ -99,7 +99,7 @@ def test_the_page_follows_its_controls_and_skips_stale_ones(tab, told, monkeypat
         asked.clear()
         tab.evaluate(f"for (let stop = 101; stop <= 200; stop++) {MODEL}('parameter:k').value = stop")
         tab.get_by_role("slider").first.press("ArrowLeft")
-        tab.get_by_role("combobox").select_option("slope")
+        tab.get_by_role("combobox").select_option(label="slope")
         expected = told.predict({"a": 1.5, "k": 4}, [0.5])
         wait_to_show(tab, "predicted", expected["slope"])
         wait_to_show(tab, "std", expected.std[0, 1])

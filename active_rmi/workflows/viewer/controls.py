@@ -28,7 +28,7 @@ class Controls:
         self._time = _slider("t", layout.t.tolist(), len(layout.t) - 1, stage.units, "time")
         options: list = [(name, label(name, stage.units)) for name in layout.names]
         self._field = Select(title="Field", options=options, value=layout.names[0], width=WIDTH)
-        self.widgets = [self._field, self._time, *self._sliders.values()]
+        self.widgets: list = [self._field, self._time, *self._sliders.values()]
         for widget in self.widgets:
             widget.on_change("value", lambda attr, old, new: on_change())
 

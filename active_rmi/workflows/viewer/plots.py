@@ -104,7 +104,9 @@ class Images:
 
     def rescale(self, *scales: Scale) -> None:
         for mapper, scale in zip(self._mappers, scales, strict=True):
-            mapper.update(low=scale.low, high=scale.high, palette=_palette(scale.colours))
+            mapper.update(low=scale.low, high=scale.high)
+            if mapper.palette != _palette(scale.colours):  # Bokeh takes 10 ms to check one
+                mapper.palette = _palette(scale.colours)
 
     def relabel(self, caption: str) -> None:
         for plot in self.figures:
@@ -172,7 +174,7 @@ class Curves:
 def _figure(stage: Stage, title: str, width: int, height: int, **ranges: Any) -> Any:
     tools = "pan,box_zoom,wheel_zoom,reset,save"
     plot: Any = figure(
-        title=title, frame_width=width, frame_height=height, tools=tools, toolbar_location="above", **ranges
+        title=title, frame_width=width, frame_height=height, tools=tools, toolbar_location="below", **ranges
     )
     plot.toolbar.update(logo=None, autohide=True)
     plot.xaxis.axis_label = PlainText(text=label("x", stage.units))  # a bare string with $$ would be TeX
