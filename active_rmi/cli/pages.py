@@ -13,6 +13,14 @@ from active_rmi.cli.counter import counter_display
 from active_rmi.cli.options import DEFAULT_FOLDER, Folder, check_output_file
 from active_rmi.errors import InputError
 
+Outputs = Annotated[
+    list[Path],
+    typer.Option(
+        "--output",
+        "-o",
+        help="An HDF5 file, a picture (.png, .pdf, .svg) or an animation (.gif). It may be repeated.",
+    ),
+]
 DrawnFields = Annotated[
     list[str] | None,
     typer.Option("--field", metavar="NAME", help="A field to draw. It may be repeated. [default: all]"),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from active_rmi.cli.options import DEFAULT_FOLDER, Assignments, Folder, parse_assignments
-from active_rmi.cli.pages import DrawnFields, check_outputs, parse_times
+from active_rmi.cli.pages import DrawnFields, Outputs, check_outputs, parse_times
 from active_rmi.errors import InputError
 
 if TYPE_CHECKING:
@@ -13,18 +13,10 @@ if TYPE_CHECKING:
 
 
 def predict(
-    outputs: Annotated[
-        list[Path],
-        typer.Option(
-            "--output",
-            "-o",
-            help="The HDF5 file to write, a picture (.png, .pdf, .svg) or an animation (.gif). "
-            "It may be repeated. With --points, one folder.",
-        ),
-    ],
+    outputs: Outputs,
     assignments: Assignments = None,
     folder: Folder = DEFAULT_FOLDER,
-    points: Annotated[Path | None, typer.Option(help="A CSV file with a column for each parameter.")] = None,
+    points: Annotated[Path | None, typer.Option(help="A CSV file with a column for each parameter. -o is then a folder.")] = None,
     times: Annotated[
         str | None, typer.Option(metavar="T,T,...", help="Times to predict. [default: the campaign's]")
     ] = None,

@@ -6,20 +6,12 @@ from typing import Annotated
 import typer
 
 from active_rmi.cli.options import Assignments, ConfigName, parse_assignments
-from active_rmi.cli.pages import DrawnFields, check_outputs, parse_times
+from active_rmi.cli.pages import DrawnFields, Outputs, check_outputs, parse_times
 from active_rmi.errors import InputError
 
 
 def simulate(
-    outputs: Annotated[
-        list[Path],
-        typer.Option(
-            "--output",
-            "-o",
-            help="The HDF5 file to write, a picture (.png, .pdf, .svg) or an animation (.gif). "
-            "It may be repeated.",
-        ),
-    ],
+    outputs: Outputs,
     assignments: Assignments = None,
     config: ConfigName = None,
     cores: Annotated[

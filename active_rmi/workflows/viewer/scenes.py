@@ -72,6 +72,7 @@ class Scenes:
         self._stage: Stage | None = None
         self._standing = self._trouble = ""
         self._ids: dict[tuple[float, ...], int] = {}
+        self._points = np.empty(0)
 
     def refresh(self) -> bool:
         """Catch up with the campaign, and say whether anything has changed."""
@@ -93,7 +94,7 @@ class Scenes:
             nearest = sample.read(np.array([query.frame]))
         except (ActiveRmiError, OSError) as error:
             return Answer(self._standing, str(error), stage)
-        run = self._ids.get(point_key(sample.params), "new")
+        run = self._ids.get(point_key(sample.params), "since withdrawn")
         caption = (
             f"Estimated error here: {percent(prediction.estimated_error)} of the range. "
             f"The nearest run is {run}, at {describe_point(sample.params, stage.units)}."
@@ -105,10 +106,12 @@ class Scenes:
     def _catch_up(self) -> None:
         if Store(self._campaign.folder).config != self._campaign.config:
             self._campaign = Campaign.open(self._campaign.folder)
-        status = self._campaign.status()
-        self._standing = _describe(status)
+        try:
+            model = self._campaign.model()
+        finally:  # after the model, so that it lists every run that the model has
+            status = self._campaign.status()
+            self._standing = _describe(status)
         self._ids = {point_key(run.params): run.id for run in status.runs if run.file}
-        model = self._campaign.model()
         self._standing += f" The model is {model.surrogate.name}, on {len(model.data.samples):,} runs."
         if model is not self._model:
             self._points = model.data.points
