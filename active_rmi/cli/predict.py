@@ -16,7 +16,9 @@ def predict(
     outputs: Outputs,
     assignments: Assignments = None,
     folder: Folder = DEFAULT_FOLDER,
-    points: Annotated[Path | None, typer.Option(help="A CSV file with a column for each parameter. -o is then a folder.")] = None,
+    points: Annotated[
+        Path | None, typer.Option(help="A CSV file with a column for each parameter. -o is then a folder.")
+    ] = None,
     times: Annotated[
         str | None, typer.Option(metavar="T,T,...", help="Times to predict. [default: the campaign's]")
     ] = None,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import LinearSegmentedColormap
 from PIL import Image
 
 from active_rmi.data.atomic import publishing
@@ -16,12 +17,22 @@ from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.workflows.pictures.formats import check_picture, chosen_fields, is_animation, usual_times
 from active_rmi.workflows.pictures.panels import Panels, drawing
-from active_rmi.workflows.pictures.style import DOUBT, Scale, describe_point, label, percent, setting
+from active_rmi.workflows.pictures.style import (
+    BLUE,
+    DOUBT,
+    INK,
+    Scale,
+    describe_point,
+    label,
+    percent,
+    setting,
+)
 
 STILL_DPI = 130
 ANIMATION_COLUMNS = 4
 FRAME_MS, LAST_FRAME_MS = 80, 1000
 LETTERS_PER_INCH = 11
+GIF_COLOURS, INK_SHADES = 256, 16
 
 
 @dataclass(frozen=True)
@@ -124,6 +135,7 @@ def _animate(
     clock = figure.supxlabel(moments[0], fontsize="large", alpha=0.0)
     canvas.draw()
     background, images = canvas.copy_from_bbox(figure.bbox), list[Image.Image]()
+    palette = _palette(panels)
     for step, moment in enumerate(moments):
         canvas.restore_region(background)
         clock.set(text=moment, alpha=1.0)
@@ -131,6 +143,18 @@ def _animate(
             artist.set_visible(True)
             figure.draw_artist(artist)
         image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        images.append(image.quantize())
+        images.append(image.quantize(palette=palette, dither=Image.Dither.NONE))
     durations = [FRAME_MS] * (len(images) - 1) + [LAST_FRAME_MS]
     images[0].save(file, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0)
+
+
+def _palette(panels: Panels) -> Image.Image:
+    """A GIF has few colours. Chosen by how often they occur, they would garble the colour bars."""
+    ink, curve = (LinearSegmentedColormap.from_list("", ["white", colour]) for colour in (INK, BLUE))
+    used = {image.cmap.name: image.cmap for axes in panels.axes.flat for image in axes.images}
+    maps = list(used.values()) or [curve]
+    shades = [(ink, INK_SHADES)] + [(each, (GIF_COLOURS - INK_SHADES) // len(maps)) for each in maps]
+    colours = np.vstack([each(np.linspace(0, 1, count), bytes=True) for each, count in shades])
+    palette = Image.new("P", (1, 1))
+    palette.putpalette(colours[:, :3].tobytes())
+    return palette

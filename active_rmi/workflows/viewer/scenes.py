@@ -115,6 +115,8 @@ class Scenes:
         self._standing += f" The model is {model.surrogate.name}, on {len(model.data.samples):,} runs."
         if model is not self._model:
             self._points = model.data.points
+            for time in model.data.layout.t[[0, -1]]:  # a model's first predictions are slow
+                next(model.predict([model.data.space.centre], [time]))
         if self._stage is None or not self._stage.suits(model):
             self._stage = Stage(
                 model.data.space, model.data.layout, self._campaign.config.units, _scales(model)
