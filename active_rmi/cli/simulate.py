@@ -36,6 +36,8 @@ def simulate(
         raise InputError(
             "--times chooses what a picture shows. Add one, such as -o run.png, or leave it out."
         )
+    if settings.output.fields:
+        chosen_fields(fields, settings.output.fields)
     for sentence in settings.space.outside(params):
         print(f"Warning: {sentence}", file=sys.stderr)
     run = simulate(params, settings, cores=cores)

@@ -25,6 +25,13 @@ def test_predict_draws_the_field_and_times_asked_for(cli, told):
         assert file["fields"].shape == (2, 2, 6, 12)
 
 
+def test_many_points_still_go_to_one_folder(cli, told):
+    Path("points.csv").write_text("a,k\n1,2\n2,3\n")
+    command = "predict", "--points", "points.csv", "--dir", told.folder, "-o", "out"
+    assert cli(*command, "-o", "other").code == 2 and not Path("out").exists()
+    assert cli(*command).code == 0 and len(list(Path("out").iterdir())) == 2
+
+
 @pytest.mark.parametrize("rows", [0, 6])
 def test_an_animation_moves_its_field_and_takes_names_as_text(tmp_path, rows):
     run = Output().read(waves([0.5], [TEX], rows))

@@ -35,7 +35,7 @@ class Page:
         self._sidebar = _pane([], "flex: none; flex-direction: column; gap: 8px; margin-right: 16px")
         self._plots = _pane([], "flex-wrap: wrap; gap: 6px")
         # The browser echoes each answer's number, so that answers cannot pile up on a slow link.
-        self._sent, echo = Div(visible=False, name="sent"), Div(visible=False)
+        self._sent, echo = Div(visible=False), Div(visible=False)
         self._sent.js_on_change("tags", CustomJS(args={"echo": echo}, code="echo.tags = cb_obj.tags"))
         echo.on_change("tags", lambda attr, old, new: self._received())
         self._answers = 0
