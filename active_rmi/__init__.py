@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from active_rmi.workflows.checking import check
     from active_rmi.workflows.compare import compare
     from active_rmi.workflows.exported import load_model
+    from active_rmi.workflows.pictures.files import write_picture
+    from active_rmi.workflows.report import write_report
     from active_rmi.workflows.simulate import simulate
+    from active_rmi.workflows.viewer import view
 
 __all__ = [
     "ActiveRmiError",
@@ -23,6 +26,9 @@ __all__ = [
     "load_config",
     "load_model",
     "simulate",
+    "view",
+    "write_picture",
+    "write_report",
 ]
 
 # Imported on first use, so that `--help` and every worker process start quickly.
@@ -32,6 +38,9 @@ _HOMES = {
     "compare": "workflows.compare",
     "load_config": "config",
     "load_model": "workflows.exported",
+    "write_report": "workflows.report",
+    "view": "workflows.viewer",
+    "write_picture": "workflows.pictures.files",
     "simulate": "workflows.simulate",
 }
 

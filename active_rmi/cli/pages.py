@@ -1,7 +1,6 @@
 """The report and the viewer, and the options with which `predict` and `simulate` draw."""
 
 import math
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -63,8 +62,6 @@ def view(
     ] = False,
 ) -> None:
     """Explore the model with sliders, in a local page that follows a running campaign."""
-    # Read when NumPy loads. Its idle threads would otherwise spin on the core that the browser needs.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     from active_rmi.workflows.viewer import Viewer
 
     with Viewer(folder, port=port, token=not no_token) as viewer:

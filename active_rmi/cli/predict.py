@@ -24,17 +24,21 @@ def predict(
     ] = None,
     fields: DrawnFields = None,
 ) -> None:
-    """Predict the fields at new points, with their uncertainty."""
+    """Predict the fields at new points, with their uncertainty. --dir may also be an exported model."""
     from active_rmi.data.runfile import write_run
     from active_rmi.data.table import read_points
     from active_rmi.workflows.campaign import Campaign
+    from active_rmi.workflows.exported import RECORD, ExportedModel
     from active_rmi.workflows.pictures.formats import chosen_fields, is_picture, usual_times
 
-    campaign, wanted = Campaign.open(folder), parse_times(times)
+    campaign: Campaign | ExportedModel = (
+        ExportedModel(folder) if (folder.expanduser() / RECORD).exists() else Campaign.open(folder)
+    )
+    wanted = parse_times(times)
     space, units = campaign.config.space, campaign.config.units
     if points is None:
         check_outputs(outputs, wanted, fields)
-        params, layout = space.parse(parse_assignments(assignments)), campaign.store.layout
+        params, layout = space.parse(parse_assignments(assignments)), campaign.layout
         if layout:
             chosen_fields(fields, layout.names)
         for file in outputs:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from active_rmi.data.fields import InitialState, Layout
 from active_rmi.data.space import Space
@@ -20,12 +21,15 @@ def on_unit_cube(
     if initial_state is None:
         return lambda point: {}
     shape = tuple(len(axis) for name, axis in layout.axes.items() if name != "t")
+    pools = ThreadpoolController().select(internal_api="openblas")
 
     @lru_cache(maxsize=max(4, REMEMBERED_CELLS // math.prod(shape)))
     def at(*point: float) -> Mapping[str, np.ndarray]:
         params = space.from_unit(point, clip=False)
         try:
-            given = initial_state(params)
+            # NumPy's threads spin long after their work, on the cores that the prediction needs next.
+            with pools.limit(limits=1):
+                given = initial_state(params)
             state = {k: np.array(v, dtype=np.float32) for k, v in given.items() if k not in ("t", "x", "y")}
         except Exception as error:
             raise InputError(f"simulator.initial_state failed at {params}: {error!r}") from error

@@ -64,19 +64,21 @@ class Learner:
         self._void: list[Params] = []
         self._data: Dataset | None = None
         self._model: Model | None = None
-        self._maker = self._describe_settings()
-        self._state: dict[str, Any] = {"maker": self._maker}
+        self._blank = {"maker": self._describe_settings(), "version": STATE_VERSION}
+        self._state: dict[str, Any] = dict(self._blank)
 
     @property
     def state(self) -> dict[str, Any]:
         return copy.deepcopy(self._state)
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Start from a saved state. One that other settings or another version made is passed over."""
+        """Start from a saved state, unless other settings made it. Of another version's, keep the history."""
         if state != self._state:
-            self._state = (
-                copy.deepcopy(state) if state.get("maker") == self._maker else {"maker": self._maker}
-            )
+            if state.get("maker") != self._blank["maker"]:
+                state = {}
+            elif state.get("version") != STATE_VERSION:
+                state = {"history": state.get("history", [])}
+            self._state = copy.deepcopy(state) | self._blank
             self._model = None
 
     def tell(
@@ -163,9 +165,8 @@ class Learner:
         """All that a fitted state depends on, besides the runs."""
         state = self._initial_state(self.space.centre) if self._initial_state else {}
         parts = [
-            STATE_VERSION,
             plugins.short_name(self.settings.surrogate),
-            self.settings.generator.deciding(),
+            self.settings.surrogate == "generator" and self.settings.generator.deciding(),
             list(self._indicators),
             self._physics.model_dump(exclude={"indicators"}),
             [(p.low, p.high, p.scale) for p in self.space.parameters.values()],

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from active_rmi import plugins
 from active_rmi.config import DEFAULT_PRESET, ConfigSource, load_config, override
 from active_rmi.config.decks import check_room, with_deck_formats
-from active_rmi.data.fields import Prediction
+from active_rmi.data.fields import Layout, Prediction
 from active_rmi.data.run import Proposal, Run, State, spent
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.simulation import check_initial_state, check_simulator, load_reader, simulator_sources
@@ -87,6 +87,11 @@ class Campaign:
     @property
     def folder(self) -> Path:
         return self.store.folder
+
+    @property
+    def layout(self) -> Layout | None:
+        """The field names, times and grid, once a run has completed."""
+        return self.store.layout
 
     def status(self) -> Status:
         return read_status(Store(self.folder))

@@ -83,7 +83,7 @@ def _record(config: Config, learner: "Learner") -> dict[str, Any]:
         "layout": data.layout.to_json(),
         "runs": [{"key": sample.key, "params": sample.params} for sample in data.samples],
         "failed": learner.failed,
-        "state": {name: state[name] for name in ("runs", "surrogate", "survey")}
+        "state": {name: state[name] for name in ("version", "runs", "surrogate", "survey")}
         | {"validation": state["validation"] | {"signs": signs}},
         "stand_in": None,
     }

@@ -1,5 +1,7 @@
 """The variance over time of totals that should be conserved (Jekel et al., 2022)."""
 
+from functools import partial
+
 import numpy as np
 
 from active_rmi.data.evidence import Evidence
@@ -28,6 +30,9 @@ def _relative_variance(evidence: Evidence, amounts: list[np.ndarray]) -> float:
     heights, widths = (
         np.gradient(a) if a is not None and len(a) > 1 else np.ones(1) for a in (layout.y, layout.x)
     )
-    totals = np.array([amount @ widths @ heights for amount in amounts])
-    size = sum((np.abs(amount) @ widths @ heights).mean() for amount in amounts)
+    total = partial(np.einsum, "yx,tyx->t", np.outer(heights, widths))  # `@` would set BLAS threads spinning
+    totals, size = (
+        np.array(list(map(total, amounts))),
+        sum(total(np.abs(amount)).mean() for amount in amounts),
+    )
     return max(float((totals / (size or 1.0)).var(axis=1).sum()), ROUNDING)

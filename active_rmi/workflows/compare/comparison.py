@@ -9,7 +9,7 @@ from active_rmi import plugins
 from active_rmi.config import DEFAULT_PRESET, Config, ConfigSource, load_config, override
 from active_rmi.config.decks import check_room, with_deck_formats
 from active_rmi.data.run import State
-from active_rmi.data.sources import digest
+from active_rmi.data.sources import digest, essence
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.executors.ray import RayExecutor
 from active_rmi.store import Store, claimed
@@ -110,9 +110,7 @@ def _entries(config: Config, strategies: Sequence[str], surrogates: Sequence[str
 def _record_file(folder: Path, seed: int, *specs: str) -> Path:
     """An edit to a user's strategy or surrogate makes it a new entry, so no stale curve is reported."""
     name = "-".join(spec.rpartition(":")[2] for spec in specs)
-    own = [
-        file.read_bytes() if (file := plugins.source_file(spec)) else spec for spec in specs if ":" in spec
-    ]
+    own = [essence(file) if (file := plugins.source_file(spec)) else spec for spec in specs if ":" in spec]
     return folder / "campaigns" / f"{name}{'-' + digest(own) if own else ''}-seed-{seed}.json"
 
 
