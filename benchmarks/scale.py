@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
+from active_rmi.data.threads import available_cores
 from benchmarks.results import save
 from benchmarks.runs import CACHE, runs
 
@@ -46,6 +47,7 @@ def command(*words: object) -> dict:
         _, status, usage = os.wait4(process.pid, 0)
         assert status == 0, line
         record = {"seconds": time.perf_counter() - began, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
+        record["core_seconds"] = usage.ru_utime + usage.ru_stime
         output.seek(0)
         if "--json" in words:
             scores = json.load(output)
@@ -160,4 +162,4 @@ if __name__ == "__main__":
     parts = {"large": large, "many": many, "shapes": shapes}
     for part in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            save(f"scale-{part}", parts[part](Path(scratch)))
+            save(f"scale-{part}", {"cores": available_cores()} | parts[part](Path(scratch)))

@@ -59,7 +59,10 @@ def main() -> None:
         f"{RAMPED:g}, ramped": study.generator(penalty=RAMPED, ramp=1.0),
         "0, shared": study.generator(shared=True),
     }
-    by_size = {size: summary(study.generator(size)) for size in study.sizes}
+    # Fewer runs get half the steps, which is still more epochs.
+    shorter = {"steps": study.settings["steps"] // 2} if "steps" in study.settings else {}
+    by_size = {size: summary(study.generator(size, **shorter)) for size in study.sizes[:-1]}
+    by_size[study.sizes[-1]] = summary(by_penalty[0])
     ours = {size: study.default_surrogate(size) for size in (4, 8, *study.sizes)}
     record = {"scale": study.label, "settings": study.settings, "runs": study.sizes[-1]}
     record |= {f"penalty {name}": summary(result) for name, result in (by_penalty | others).items()}

@@ -28,6 +28,7 @@ def told(folder, simulate, config, runs=10):
     return campaign
 
 
+@pytest.mark.slow
 def test_the_local_model_stands_alone_and_strays_as_little_as_it_says(cli, tmp_path):
     (tmp_path / "site").mkdir()
     own = shutil.copy(TOYS, tmp_path / "site" / "secret.py")
