@@ -73,7 +73,7 @@ class Search:
     def log_improvement(
         self, points: np.ndarray, values: np.ndarray, half_widths: np.ndarray, promised: np.ndarray
     ) -> np.ndarray:
-        """Over the best run and the values `promised` by pending ones, discounted by the chance of a crash."""
+        """Over the best run and the values `promised` by pending ones, less the chance of a crash."""
         known = self._sign * self._estimator.values
         best, unit = min([*known, *(self._sign * promised)]), known.std() or np.abs(known).max() or 1
         moments = np.column_stack([self._sign * values - best, half_widths / norm.ppf(0.5 + COVERAGE / 2)])
@@ -123,6 +123,6 @@ class _Moments(BotorchModel):
     def num_outputs(self) -> int:
         return 1
 
-    def posterior(self, X: Tensor, *_: object, **__: object) -> GPyTorchPosterior:  # type: ignore[override]
+    def posterior(self, X: Tensor, *_: object, **__: object) -> GPyTorchPosterior:
         variance = X[..., 1].square().clamp_min(1e-10)  # the least that GPyTorch takes without a warning
         return GPyTorchPosterior(MultivariateNormal(X[..., 0], variance.diag_embed()))

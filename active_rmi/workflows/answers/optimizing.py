@@ -52,6 +52,7 @@ class Optimum:
     tried: list[Design]  # the simulations that have been spent on this goal
     unconfirmed: list[Design]  # the model's best points, where none was simulated
     runs: int
+    settled: bool  # the model was searched, and no untried point could beat the best run
 
 
 def optimize(
@@ -77,25 +78,28 @@ def optimize(
         raise InputError(f"Confirm 0 to {MOST_CONFIRMATIONS} points, not {confirm}. For more, use --budget.")
     campaign = opened(campaign)
     aim = Aim(find_quantity(campaign.config, quantity), maximize)
-    run = partial(campaign.run, workers=workers, executor=executor, sync=sync, report=progress)
+    spend = partial(campaign.run, workers=workers, executor=executor, sync=sync, report=progress)
     unconfirmed: list[Proposal] = []
+    settled = False
     if budget is not None:
         for first in [run for run in campaign.store.runs() if run.file][:1]:
             _design(campaign, aim, first)  # so that a quantity which cannot be measured costs nothing
-        run(budget, strategy=aim)
+        spend(budget, strategy=aim)
     else:
         layout_of(campaign)
         simulator = campaign.config.simulator
         count = CONFIRMATIONS * bool(simulator and simulator.can_run) if confirm is None else confirm
         if not count:
             unconfirmed = _promising(campaign, aim, CONFIRMATIONS, report)
+            settled = not unconfirmed
         else:
             check_simulator(campaign.config)
             runs = campaign.store.runs()
             interrupted = any(run.origin == aim.__name__ and run.state is State.PENDING for run in runs)
             proposals = [] if interrupted else _promising(campaign, aim, count, report)
-            if interrupted or proposals:
-                run(spent(runs) + len(proposals), first=proposals)
+            settled = not (interrupted or proposals)
+            if not settled:
+                spend(spent(runs) + len(proposals), first=proposals)
     runs = campaign.store.runs()
     designs = [_design(campaign, aim, run) for run in runs]
     simulated = [design for design in designs if design.simulated is not None]
@@ -107,6 +111,7 @@ def optimize(
         tried=[design for design, run in zip(designs, runs, strict=True) if run.origin == aim.__name__],
         unconfirmed=[_foretold(proposal) for proposal in unconfirmed],
         runs=len(simulated),
+        settled=settled,
     )
 
 

@@ -79,7 +79,8 @@ def quantities(
     layout_of(campaign)
     config = override(campaign.config, execution={"workers": workers, "executor": executor})
     sources = [which] if isinstance(which, str) or callable(which) else list(which)
-    wanted = [find_quantity(config, source) for source in sources or config.quantities or [None]]
+    wanted = [find_quantity(config, source) for source in sources or config.quantities]
+    wanted = wanted or [find_quantity(config, None)]
     names = [quantity.name for quantity in wanted]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two quantities are named {twice[0]}. Rename one, or ask for them one at a time.")

@@ -1,0 +1,119 @@
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict
+from functools import cache
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from active_rmi.cli.counter import counter_display
+from active_rmi.cli.options import (
+    AcceptChanges,
+    ConfigName,
+    ExecutorName,
+    Json,
+    NewFolder,
+    Workers,
+    printable,
+)
+from active_rmi.cli.questions import QuantityName, as_json_text, measure, point, table, with_range
+
+if TYPE_CHECKING:
+    from active_rmi.workflows.answers.optimizing import Design, Optimum
+    from active_rmi.workflows.loop import Progress
+
+SHOWN = 8
+
+
+def optimize(
+    quantity: QuantityName = None,
+    maximize: Annotated[bool, typer.Option("--maximize/--minimize", "--maximise/--minimise")] = False,
+    budget: Annotated[
+        int | None,
+        typer.Option(help="Spend simulations on the goal until the campaign has this many in all."),
+    ] = None,
+    confirm: Annotated[
+        int | None, typer.Option(help="Or simulate up to this many of the model's best points. [default: 3]")
+    ] = None,
+    config: ConfigName = None,
+    folder: NewFolder = None,
+    surrogate: Annotated[str | None, typer.Option(metavar="NAME", help="The model. [default: auto]")] = None,
+    seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
+    workers: Workers = None,
+    executor: ExecutorName = None,
+    sync: Annotated[bool, typer.Option("--sync", help="Work in rounds, as `loop` does.")] = False,
+    accept_changes: AcceptChanges = False,
+    as_json: Json = False,
+) -> None:
+    """Find where a quantity is least or greatest, and confirm it with simulations."""
+    from active_rmi.cli.progress import progress_display
+    from active_rmi.workflows import answers
+    from active_rmi.workflows.campaign import Campaign
+
+    campaign = Campaign(folder, config, surrogate=surrogate, seed=seed, accept_changes=accept_changes)
+    try:
+        with ExitStack() as displays:
+            report = displays.enter_context(counter_display())
+
+            @cache
+            def simulating() -> Callable[["Progress"], None]:
+                displays.close()  # a terminal shows one live display at a time
+                return displays.enter_context(progress_display())
+
+            result = answers.optimize(
+                campaign,
+                quantity,
+                maximize=maximize,
+                budget=budget,
+                confirm=confirm,
+                workers=workers,
+                executor=executor,
+                sync=sync,
+                report=report,
+                progress=lambda now: simulating()(now),
+            )
+    except KeyboardInterrupt:
+        print("Interrupted. Every finished run is stored: the same command resumes.", file=sys.stderr)
+        raise
+    print(as_json_text(asdict(result)) if as_json else _describe(result))
+
+
+def _describe(result: "Optimum") -> str:
+    best, sign = result.best, -1 if result.maximize else 1
+    extreme = "greatest" if result.maximize else "least"
+    parts = [
+        f"The {extreme} {printable(result.quantity)} of {result.runs} simulations is "
+        f"{measure(best.simulated or 0, result.units)}, in run {best.run}:\n  {point(best.params)}"
+    ]
+    if result.tried:
+        ranked = sorted(result.tried, key=lambda d: (d.simulated is None, sign * (d.simulated or 0)))
+        which = f"The best {SHOWN} of {len(ranked)} runs" if len(ranked) > SHOWN else "The runs"
+        rows = [[str(d.run), point(d.params), _outcome(d), *_forecast(d)] for d in ranked[:SHOWN]]
+        headings = ["Run", "Point", "Simulated", "Predicted before", "90% interval"]
+        parts.append(f"{which} spent on this goal:\n{table([headings, *rows])}")
+    if result.unconfirmed:
+        rows = [[point(design.params), *_forecast(design)] for design in result.unconfirmed]
+        headings = ["Point", "Predicted", "90% interval"]
+        parts.append(
+            f"UNCONFIRMED: the model's best points, which are not simulated:\n{table([headings, *rows])}"
+        )
+    if result.settled:
+        parts.append("The model sees no untried point that could do better, so nothing was simulated.")
+    return "\n\n".join(parts)
+
+
+def _outcome(design: "Design") -> str:
+    return (
+        f"{design.simulated:.5g}"
+        if design.simulated is not None
+        else "failed"
+        if design.failure
+        else "pending"
+    )
+
+
+def _forecast(design: "Design") -> tuple[str, str]:
+    if design.predicted is None or design.interval is None:
+        return "", ""
+    return with_range(design.predicted, *design.interval)

@@ -1,0 +1,157 @@
+"""One observed frame, checked against a campaign's fields and grid."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from active_rmi.data.fields import COORDINATE_TOLERANCE, Fields, Layout
+from active_rmi.errors import InputError
+
+UNNAMED = ""  # the key of an array that does not say which fields it holds
+FINER = 0.75  # cells smaller than this share of the campaign's are averaged over them
+LARGEST_VALUE = 1e30
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    layout: Layout  # its own fields and cells, with the campaign's times
+    values: np.ndarray  # (fields, ny, nx), and NaN where hidden
+    pixels: float  # how many of the user's values went into each of these, on average
+
+    def cells_of(self, fields: Fields) -> np.ndarray:
+        """What the instrument would see of these frames: (frames, fields, ny, nx)."""
+        return fields.resampled(replace(self.layout, t=fields.layout.t)).values
+
+
+def observe(
+    arrays: Mapping[str, Any], layout: Layout, names: Sequence[str] = (), frame: int | None = None
+) -> Observation:
+    """`arrays` holds fields, and may hold `x`, `y` and a `mask` that is true where a cell is hidden."""
+    axes = {name: axis for name, axis in layout.axes.items() if name != "t"}
+    given = {_spelled(key, (*layout.names, "x", "y", "mask")): value for key, value in arrays.items()}
+    own = {name: _coordinates(name, given[name]) if name in given else axes[name] for name in axes}
+    shape = tuple(map(len, own.values()))
+    chosen = _chosen(given, layout, names, shape, frame)
+    values = np.stack([_shaped(name, _frame(a, len(shape), frame), shape) for name, a in chosen.items()])
+    if "mask" in given:
+        mask = _shaped("The mask", _numbers("The mask", given["mask"]), shape)
+        if not np.isin(mask, (0, 1)).all():
+            raise InputError("The mask must hold 1 or true where a cell is hidden, and 0 or false elsewhere.")
+        values[:, mask == 1] = np.nan
+    values[np.isinf(values)] = np.nan
+    if (np.abs(values) > LARGEST_VALUE).any():
+        raise InputError(f"The observation has values beyond {LARGEST_VALUE:g}. Write a missing one as NaN.")
+    counts = np.isfinite(values).astype(float)
+    sums = np.nan_to_num(values)
+    for position, name in enumerate(axes, start=1):
+        own[name], (sums, counts) = _gathered(own[name], axes[name], [sums, counts], position)
+    if not (seen := counts.reshape(len(counts), -1).any(axis=1)).any():
+        raise InputError(
+            "No cell of the observation is both unmasked and within the campaign's grid: "
+            + ", ".join(f"{name} from {axis[0]:.4g} to {axis[-1]:.4g}" for name, axis in axes.items())
+            + ". Check the mask, and the coordinates' units."
+        )
+    seen_layout = Layout(
+        tuple(name for name, kept in zip(chosen, seen, strict=True) if kept), layout.t, **own
+    )
+    means = (sums / np.where(counts > 0, counts, np.nan))[seen].reshape(seen_layout.shape[1:])
+    return Observation(seen_layout, means, float(1 / (1 / counts[counts > 0]).mean()))
+
+
+def field_named(name: str, layout: Layout) -> str:
+    if (known := _spelled(name, layout.names)) not in layout.names:
+        raise InputError(f"There is no field {name!r}. The campaign's fields are {', '.join(layout.names)}.")
+    return known
+
+
+def _spelled(name: str, known: Sequence[str]) -> str:
+    return name if name in known else next((k for k in known if k.casefold() == str(name).casefold()), name)
+
+
+def _chosen(
+    given: Mapping[str, Any], layout: Layout, names: Sequence[str], shape: tuple[int, ...], frame: int | None
+) -> dict[str, np.ndarray]:
+    wanted = list(dict.fromkeys(field_named(name, layout) for name in names))
+    if UNNAMED in given:
+        array, wanted = _numbers("The observation", given[UNNAMED]), wanted or list(layout.names)
+        axis = int(frame is not None)  # of the fields, in a stack of them
+        if array.ndim == len(shape) + 1 + axis and array.shape[axis] == len(wanted):
+            return dict(zip(wanted, np.moveaxis(array, axis, 0), strict=True))
+        if len(wanted) == 1:
+            return {wanted[0]: array}
+        raise InputError(
+            f"The observation, of shape {array.shape}, does not say which field it is. "
+            f"Name it with --field: the campaign's are {', '.join(layout.names)}."
+        )
+    wanted = wanted or [name for name in layout.names if name in given]
+    if missing := [name for name in wanted or layout.names if name not in given]:
+        held = ", ".join(map(repr, given)) or "nothing"
+        raise InputError(f"The observation has no {' or '.join(missing)}. It holds {held}.")
+    return {name: _numbers(name, given[name]) for name in wanted}
+
+
+def _numbers(name: str, given: Any) -> np.ndarray:
+    try:
+        return np.ma.filled(np.ma.asarray(given).astype(float, casting="same_kind"), np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is not an array of real numbers.") from error
+
+
+def _coordinates(name: str, given: Any) -> np.ndarray:
+    axis = _numbers(name, given)
+    if axis.ndim == 2:  # as numpy.meshgrid gives them
+        axis = axis[0] if (axis == axis[:1]).all() else axis[:, 0]
+    if axis.ndim != 1 or not np.isfinite(axis).all() or len(np.unique(axis)) < len(axis) or not len(axis):
+        raise InputError(f"{name} must list the centres of the cells: finite numbers, with none repeated.")
+    return axis
+
+
+def pick_frame(frame: int | None, count: int) -> int:
+    if frame is None and count > 1:
+        raise InputError(
+            f"The observation has {count} frames. Choose one with --frame, from 0 to {count - 1}."
+        )
+    if not -count <= (frame or 0) < count:
+        raise InputError(f"There is no frame {frame}. The observation's are 0 to {count - 1}.")
+    return frame or 0
+
+
+def _frame(array: np.ndarray, dimensions: int, frame: int | None) -> np.ndarray:
+    if array.ndim == dimensions + 1 and array.shape[1:] != (1,):
+        return array[pick_frame(frame, len(array))]
+    pick_frame(frame, 1)
+    return array
+
+
+def _shaped(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if array.squeeze().shape != tuple(size for size in shape if size != 1):
+        cure = (
+            "Transpose it: rows are y, and columns x."
+            if array.shape == shape[::-1]
+            else "For another grid, give the cells' centres with it, as x and y."
+        )
+        raise InputError(f"{name} has shape {array.shape}, but the grid is {shape}. {cure}")
+    return array.reshape(shape)
+
+
+def _gathered(
+    own: np.ndarray, campaign: np.ndarray, arrays: list[np.ndarray], position: int
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """An axis in rising order and within the campaign's, with the arrays summed where its cells are finer."""
+    order = own.argsort()
+    own = own[order]
+    finer = min(len(own), len(campaign)) > 1 and np.median(np.diff(own)) < FINER * np.median(
+        np.diff(campaign)
+    )
+    ends = (
+        np.diff(campaign)[[0, -1]] / 2 if finer else np.full(2, COORDINATE_TOLERANCE * np.abs(campaign).max())
+    )
+    inside = (own >= campaign[0] - ends[0]) & (own <= campaign[-1] + ends[1])
+    own, arrays = own[inside], [array.take(order[inside], position) for array in arrays]
+    if not (finer and len(own)):
+        return own.clip(campaign[0], campaign[-1]), arrays
+    starts = np.unique(np.searchsorted((campaign[1:] + campaign[:-1]) / 2, own), return_index=True)[1]
+    centres = np.add.reduceat(own, starts) / np.diff([*starts, len(own)])
+    return centres.clip(campaign[0], campaign[-1]), [np.add.reduceat(a, starts, position) for a in arrays]
