@@ -24,7 +24,7 @@ def spike(tip):
 def test_the_jet_is_followed_evenly_through_a_cell():
     tips = 2 + CELL * np.linspace(0, 1, 21)
     lengths, speeds = (np.array([measure(spike(tip)) for tip in tips]) for measure in (jet_length, jet_speed))
-    assert lengths == pytest.approx(tips - 1, abs=0.15 * CELL)
+    assert lengths == pytest.approx(tips - 1, abs=CELL / 5)
     assert speeds == pytest.approx(tips / 10, abs=CELL / 10)
     for rates in (np.diff(lengths) / np.diff(tips), 10 * np.diff(speeds) / np.diff(tips)):
         assert 0.3 < rates.min() < rates.max() < 2

@@ -18,12 +18,13 @@ from active_rmi.learner.model import COVERAGE
 
 RUNS = 20
 NUGGET = 0.2  # of the typical doubt: what is left beside a run
+BETWEEN_FRAMES = 0.06  # of their spacing: the doubt in time from what moves too fast for the frames to show
 RIDGE = 1e-12
 
 
 class Calibration:
-    def __init__(self, problem: Problem, best: Fit, steps: np.ndarray, report: Report) -> None:
-        self._problem, self._steps = problem, steps
+    def __init__(self, problem: Problem, best: Fit, moves: np.ndarray, report: Report) -> None:
+        self._problem, self._moves = problem, moves
         self._doubt, self.weights = Doubt(problem.model), problem.weights(best.residual)
         runs, time = problem.model.validated_runs, problem.time_of(best.state)
         places = np.unique(np.linspace(0, len(runs) - 1, RUNS).round().astype(int))
@@ -60,13 +61,15 @@ class Calibration:
         error = np.linalg.norm(self.weights * np.repeat(self.model_error(fit)[0], problem.counts))
         widths = np.zeros(len(fit.state))
         widths[problem.smooth] = np.where(leverage * max(error, 1e-3) > 1, 1, np.hypot(by_noise, by_model))
+        if problem.free[-1]:
+            widths[-1] = np.hypot(widths[-1], BETWEEN_FRAMES / (len(problem.times) - 1))
         return widths
 
     def _doubt_at(self, fit: Fit) -> float:
         return float(self._doubt(fit.state[None, :-1])[0]) + NUGGET
 
     def _linearised(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        slopes = self.weights[:, None] * self._problem.slopes(state, self._steps)
+        slopes = self.weights[:, None] * self._problem.slopes(state, self._moves)
         curvature = slopes.T @ slopes
         return slopes, np.linalg.inv(curvature + RIDGE * (1 + curvature.trace()) * np.eye(len(curvature)))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, lsq_linear
 from scipy.signal import find_peaks
 from scipy.stats import qmc
 
@@ -14,7 +14,10 @@ SCREENED = (1, 64, 128, 256, 256, 512)  # by the number of unknown parameters, a
 TIMING_POINTS = 16  # these are scanned over all times, to find which are worth scanning for the rest
 SPARE_FRAMES = 2
 STARTS = 6
-ROUGH_STEPS, FINE_STEPS = 6, 12
+ROUGH_STEPS = 6
+MOST_ROUNDS, STEPS_PER_ROUND = 7, 3
+JUMP = 0.1  # a change in cost that may be no more than the model's roughness
+LONGEST_MOVE = 0.2
 DIFFERENCES = (0.1, 0.03, 0.01, 0.003, 0.001)
 LINEAR_SHARE = 0.25  # a difference may change the frame by this share of what a leap across the space does
 INTEGER_MOVES = 32
@@ -33,17 +36,44 @@ class Fitter:
         self._points, self._scans = self._screen()
         self._lowest = np.array([costs.min() for _, costs in self._scans])
         self.steps = self._differences()
+        self.moves = np.diag(self.steps)[problem.smooth]
 
     def fits(self) -> list[Fit]:
         """A rough fit from each valley, the best first."""
         starts, fits = self._starts(), []
         for done, start in enumerate(starts):
             self._report("Fitting", done, len(starts))
-            fits.append(self._descend(start, fine=False))
+            fits.append(self._descend(start))
         return sorted(self._with_integer_neighbours(fits), key=lambda fit: fit.cost)
 
     def polished(self, fit: Fit) -> Fit:
-        return self._descend(fit.state, fine=True)
+        """Gauss-Newton steps that heed the slopes alone. Heeding the cost, they stall at the model's jumps."""
+        problem, smooth, path = self._problem, self._problem.smooth, [fit]
+        for done in range(MOST_ROUNDS if smooth.any() else 0):
+            start = path[-1]
+            weights = problem.weights(start.residual)
+            slopes = weights[:, None] * problem.slopes(start.state, self.moves)
+            for _ in range(STEPS_PER_ROUND):
+                state, now = path[-1].state.copy(), path[-1].state[smooth]
+                step = lsq_linear(slopes, weights * path[-1].residual, (-now, 1 - now), "bvls").x
+                state[smooth] = (now + step).clip(0, 1)
+                path.append(self.at(state))
+            if done and abs(path[-1].cost - start.cost) < JUMP / 4:
+                break
+        settled = self.at(np.mean([fit.state for fit in path[-STEPS_PER_ROUND:]], axis=0))
+        lowest = min(path, key=lambda fit: fit.cost)
+        return settled if settled.cost < lowest.cost + JUMP else lowest
+
+    def align(self, fit: Fit) -> None:
+        """Take later differences along this valley and across it, so that its gentle slope is not lost."""
+        problem, count = self._problem, self._problem.smooth[:-1].sum()
+        if count > 1:
+            slopes = problem.weights(fit.residual)[:, None] * problem.slopes(fit.state, self.moves)
+            changes = slopes @ self.moves[:count, problem.smooth].T
+            _, sizes, axes = np.linalg.svd(changes, full_matrices=False)
+            moves = axes @ self.moves[:count]
+            longest = LONGEST_MOVE / np.abs(moves).max(axis=1)
+            self.moves[:count] = moves * np.minimum((sizes[0] + 1e-9) / (sizes + 1e-9), longest)[:, None]
 
     def at(self, state: np.ndarray) -> Fit:
         residual = self._problem.residual(state)
@@ -98,7 +128,7 @@ class Fitter:
             starts += [(costs[moment], index, moment) for moment in dips - 1]
         return [self._state(index, moment) for _, index, moment in sorted(starts)[:STARTS]]
 
-    def _descend(self, start: np.ndarray, fine: bool) -> Fit:
+    def _descend(self, start: np.ndarray) -> Fit:
         problem, smooth, first = self._problem, self._problem.smooth, self.at(start)
         if not smooth.any():
             return first
@@ -112,8 +142,8 @@ class Fitter:
             return tried[unknowns.tobytes()]
 
         def jacobian(unknowns: np.ndarray) -> np.ndarray:
-            own = None if fine else problem.observed - fit(unknowns).residual
-            return -weights[:, None] * problem.slopes(fit(unknowns).state, self.steps, own)
+            own = problem.observed - fit(unknowns).residual
+            return -weights[:, None] * problem.slopes(fit(unknowns).state, np.diag(self.steps)[smooth], own)
 
         least_squares(
             lambda unknowns: weights * fit(unknowns).residual,
@@ -122,9 +152,9 @@ class Fitter:
             bounds=(0, 1),
             method="dogbox",
             x_scale=self.steps[smooth],
-            ftol=0.1 / len(weights) if fine else 1e-3,
+            ftol=1e-3,
             xtol=1e-5,
-            max_nfev=FINE_STEPS if fine else ROUGH_STEPS,
+            max_nfev=ROUGH_STEPS,
         )
         return min(tried.values(), key=lambda found: found.cost)
 
@@ -139,7 +169,7 @@ class Fitter:
         for _ in range(INTEGER_MOVES):
             best = min(fits, key=lambda fit: fit.cost)
             near = [best.state + move for move in moves if 0 < (best.state + move)[move != 0] < 1]
-            fits = fits + [self._descend(state, fine=False) for state in near]
+            fits = fits + [self._descend(state) for state in near]
             if min(fits, key=lambda fit: fit.cost) is best:
                 break
         return fits

@@ -109,25 +109,26 @@ class Problem:
         costs = self.cost(np.vstack([between.reshape(-1, len(self.counts)), squares[-1:]]))
         return np.interp(np.arange(len(costs)) / SUBFRAMES, np.arange(len(times)), times), costs
 
-    def slopes(self, state: np.ndarray, steps: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
-        """(cells, smooth unknowns), by differences: central, or one-sided from the state's `own` prediction.
+    def slopes(self, state: np.ndarray, moves: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
+        """(cells, smooth unknowns), by differences over the rows of `moves`, one for each unknown.
 
-        The state's known parts are taken as it gives them, so that this serves at any run too.
+        They are central, or else one-sided from the state's `own` prediction. The state's known parts are
+        taken as it gives them, so that this serves at any run too.
         """
 
         def at(moved: np.ndarray) -> np.ndarray:
             params = self.model.data.space.from_unit(moved[:-1], clip=False)
             return self.predicted(params, self.time_of(moved))
 
-        columns = []
-        for axis in np.flatnonzero(self.smooth):
-            low, high = state.copy(), state.copy()
+        changes = np.empty((len(moves), len(self.observed)))
+        for move, change in zip(moves, changes, strict=True):
             if own is None:
-                low[axis], high[axis] = max(state[axis] - steps[axis], 0), min(state[axis] + steps[axis], 1)
+                centre = np.where(move != 0, state.clip(np.abs(move), 1 - np.abs(move)), state)
+                change[:] = (at(centre + move) - at(centre - move)) / 2
             else:
-                high[axis] += steps[axis] if state[axis] < 0.5 else -steps[axis]
-            columns.append((at(high) - (at(low) if own is None else own)) / (high[axis] - low[axis]))
-        return np.array(columns).reshape(-1, len(self.observed)).T
+                inward = np.sign((0.5 - state) @ move) or 1
+                change[:] = inward * (at(state + inward * move) - own)
+        return np.linalg.solve(moves[:, self.smooth], changes).T
 
     def _floored(self, mean_squares: np.ndarray) -> np.ndarray:
         return np.maximum(mean_squares, 0) + (CLOSE_ENOUGH * self.spans) ** 2

@@ -41,6 +41,7 @@ class Inversion:
 def solve(problem: Problem, noise: Mapping[str, float], report: Report = silent) -> Inversion:
     fitter = Fitter(problem, report)
     first, *others = fitter.fits()
+    fitter.align(first)
     best = fitter.polished(first)
     judge = _Judge(problem, fitter, best, noise, report)
     hopeful = [fit for fit in others if judge.lag(fit, best) < ROUGH_ALLOWANCE]
@@ -63,7 +64,7 @@ class _Judge:
         self, problem: Problem, fitter: Fitter, best: Fit, noise: Mapping[str, float], report: Report
     ) -> None:
         self._problem, self._fitter = problem, fitter
-        self._calibration = Calibration(problem, best, fitter.steps, report)
+        self._calibration = Calibration(problem, best, fitter.moves, report)
         given = [noise.get(name, np.nan) for name in problem.observation.layout.names]
         self.noise = np.where(
             np.isnan(given), _roughness(problem, best.residual), given / np.sqrt(problem.observation.pixels)
