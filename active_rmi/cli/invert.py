@@ -1,3 +1,4 @@
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,7 +7,7 @@ import typer
 
 from active_rmi.cli.counter import counter_display
 from active_rmi.cli.options import DEFAULT_FOLDER, Folder, Json, parse_assignments, printable
-from active_rmi.cli.questions import as_json_text, point, table, with_range
+from active_rmi.cli.questions import point, table, with_range
 from active_rmi.errors import InputError
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def invert(
             noise=_noise(noise or []),
             report=report,
         )
-    print(as_json_text(asdict(result)) if as_json else _describe(result, campaign.config.units))
+    print(json.dumps(asdict(result), indent=1) if as_json else _describe(result, campaign.config.units))
 
 
 def _noise(words: list[str]) -> float | dict[str, float]:

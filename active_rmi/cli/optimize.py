@@ -1,3 +1,4 @@
+import json
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -17,7 +18,7 @@ from active_rmi.cli.options import (
     Workers,
     printable,
 )
-from active_rmi.cli.questions import QuantityName, as_json_text, measure, point, table, with_range
+from active_rmi.cli.questions import QuantityName, measure, point, table, with_range
 
 if TYPE_CHECKING:
     from active_rmi.workflows.answers.optimizing import Design, Optimum
@@ -76,7 +77,7 @@ def optimize(
     except KeyboardInterrupt:
         print("Interrupted. Every finished run is stored: the same command resumes.", file=sys.stderr)
         raise
-    print(as_json_text(asdict(result)) if as_json else _describe(result))
+    print(json.dumps(asdict(result), indent=1) if as_json else _describe(result))
 
 
 def _describe(result: "Optimum") -> str:

@@ -1,3 +1,4 @@
+import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -19,7 +20,6 @@ from active_rmi.cli.options import (
 from active_rmi.cli.questions import (
     QUANTITY_HELP,
     QuantityConfig,
-    as_json_text,
     measure,
     point,
     table,
@@ -81,7 +81,7 @@ def quantities(
         for warning in value.warnings:
             print(f"Warning: {point(value.params)}: {printable(warning)}", file=sys.stderr)
     if as_json:
-        print(as_json_text({name: asdict(result) for name, result in results.items()}))
+        print(json.dumps({name: asdict(result) for name, result in results.items()}, indent=1))
     else:
         print("\n\n".join(_describe(name, result) for name, result in results.items()))
 

@@ -1,9 +1,8 @@
 """The options and wording that the commands which answer questions share."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -21,10 +20,6 @@ QuantityConfig = Annotated[
         "--config", metavar="PRESET|FILE", help="Take [quantities] from here. [default: the campaign's]"
     ),
 ]
-
-
-def as_json_text(record: Any) -> str:
-    return json.dumps(record, indent=1)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

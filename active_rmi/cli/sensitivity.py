@@ -1,3 +1,4 @@
+import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -5,7 +6,7 @@ import typer
 
 from active_rmi.cli.counter import counter_display
 from active_rmi.cli.options import Json, NewFolder, printable
-from active_rmi.cli.questions import QuantityConfig, QuantityName, as_json_text, table
+from active_rmi.cli.questions import QuantityConfig, QuantityName, table
 
 if TYPE_CHECKING:
     from active_rmi.learner.answers.sensitivity import Index, Sensitivity
@@ -31,7 +32,7 @@ def sensitivity(
 
     with counter_display() as report:
         result = answers.sensitivity(Campaign(folder, config), quantity, samples=samples, report=report)
-    print(as_json_text(asdict(result)) if as_json else _describe(result))
+    print(json.dumps(asdict(result), indent=1) if as_json else _describe(result))
 
 
 def _describe(result: "Sensitivity") -> str:

@@ -26,10 +26,10 @@ def read_grid(source: Path, layout: Layout) -> dict[str, np.ndarray]:
     for index, (_, cells) in enumerate(lines[:100]):
         headings = [known.get(UNITS.sub("", cell.lstrip("# ")).casefold()) for cell in cells]
         if "x" in headings and len(cells) > 1 and not all(map(_is_number, cells[1:])):
-            body = [line for line in lines[index + 1 :] if any(line[1]) and line[1] != cells]
-            return _listed(
-                source, headings, cells, [line for line in body if not _is_remark(line[1])], layout
-            )
+            body = [
+                (n, row) for n, row in lines[index + 1 :] if any(row) and row != cells and not _is_remark(row)
+            ]
+            return _listed(source, headings, cells, body, layout)
     lines = [line for line in lines if not _is_remark(line[1])]
     while lines and not _holds_numbers(lines[0][1]):
         del lines[0]
@@ -43,28 +43,29 @@ def _lines(source: Path) -> list[Line]:
     try:
         rows = csv.reader((line for _, line in text), delimiter=separator, skipinitialspace=True)
         cells = [[cell.strip() for cell in row if cell or separator != " "] for row in rows]
-        return [
-            (number, row[row[:1] == ["#"] :] if "x" in row else row)
-            for (number, _), row in zip(text, cells, strict=True)
-        ]
+        # numpy.savetxt puts "# " before its headings.
+        cells = [row[1:] if row[:1] == ["#"] and "x" in row else row for row in cells]
+        return [(number, row) for (number, _), row in zip(text, cells, strict=True) if row]
     except (csv.Error, ValueError) as error:
         raise InputError(f"{source} is not a table: a quote is left open, or a cell is too long.") from error
 
 
 def _gridded(source: Path, lines: list[Line], layout: Layout) -> dict[str, np.ndarray]:
-    if not lines:
-        raise InputError(f"{source} holds no grid of numbers, and no headings that name x and a field.")
-    corner = lines[0][1][0]
-    if labelled := not _is_number(corner):
+    if labelled := bool(lines) and not _is_number(lines[0][1][0]):
         lines[0][1][0] = ""
-    grid, (rows, columns) = _matrix(source, lines), layout.shape[2:]
-    empty = np.isnan(grid)
+    if not lines or np.isnan(grid := _matrix(source, lines)).all():
+        raise InputError(f"{source} holds no grid of numbers, and no headings that name x and a field.")
+    rows, columns = layout.shape[2:]
+    if layout.y is None and grid.shape[1] == 1:
+        grid = grid.T
+    if grid.shape == (rows + 1, columns) and np.array_equal(grid[0], np.arange(columns)):
+        grid = grid[1:]  # as pandas heads the columns
     # Spreadsheets leave empty rows and columns at the ends.
-    if empty[rows:].all() and empty[:, columns:].all() and not labelled:
+    empty = np.isnan(grid)
+    height, width = (1 + np.flatnonzero(~empty.all(axis=axis)).max() for axis in (1, 0))
+    if height <= rows <= len(grid) and width <= columns <= grid.shape[1] and not labelled:
         return {UNNAMED: grid[:rows, :columns]}
-    grid = grid[
-        : 1 + np.flatnonzero(~empty.all(axis=1)).max(), : 1 + np.flatnonzero(~empty.all(axis=0)).max()
-    ]
+    grid = grid[:height, :width]
     x, y = grid[0, 1:], grid[1:, 0]
     if layout.y is None or not (empty[0, 0] and np.isfinite([*x, *y]).all()):
         return {UNNAMED: grid}

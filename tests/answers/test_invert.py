@@ -104,6 +104,7 @@ def read(file, names=("rho",), at=None):
         "1.5,2,3\n4,,-6\n",
         "\ufeffShot 12\r\n\r\n1,5;2;3\r\n4;#N/A;−6\r\n;;\r\n",
         "# density\n 1.5  2 3e0 \n4 NaN -6\n",
+        "0,1,2\n1.5,2,3\n4,,-6\n",
         ",0,1,2\n0,1.5,2,3\n1,4,,-6\n",
         "y\\x\t0\t1\t2\n20\t4\tnan\t-6\n10\t1.5\t2\t3\n",
         "X (cm),y,Rho [g/cc],note\n0,10,1.5,ok\n1,10,2,\n2,10,3\n2,20,-6,\n0,20,4,\n",
@@ -138,6 +139,13 @@ def test_every_kind_of_file_gives_the_same_frame(tmp_path):
     np.testing.assert_array_equal(read_mask(tmp_path / "mask.csv", GRID), hidden)
     with pytest.raises(InputError, match=r"^The observation has 2 frames"):
         read(tmp_path / "run.h5")
+
+
+def test_a_coarser_table_brings_its_own_grid_and_is_held_against_the_interpolated_model(tmp_path):
+    (tmp_path / "frame.csv").write_text(",0.5\n15,7\n")
+    observation = read(tmp_path / "frame.csv")
+    model = Output().read({**GRID.axes, "rho": np.arange(12.0).reshape(2, 2, 3)})
+    assert (observation.values.item(), observation.cells_of(model).ravel().tolist()) == (7, [2, 8])
 
 
 def test_finer_pixels_are_averaged_over_the_campaigns_cells():

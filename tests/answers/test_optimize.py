@@ -26,6 +26,7 @@ def test_the_best_point_is_confirmed_by_a_run_that_joins_the_campaign(cli, own_b
     assert (last.id, last.origin, last.state) == (best["run"], "minimize bowl", "completed")
 
 
+@pytest.mark.slow
 def test_with_no_simulator_the_answer_is_called_unconfirmed(cli, tmp_path):
     campaign = exact.told(tmp_path / "data", exact.stairs, 10, {"parameters": STAIRS})
     (tmp_path / "mine.py").write_text(
@@ -40,6 +41,7 @@ def test_with_no_simulator_the_answer_is_called_unconfirmed(cli, tmp_path):
     assert len(campaign.store.runs()) == 10
 
 
+@pytest.mark.slow
 def test_a_batch_keeps_away_from_pending_points_and_crashes(own_bumps):
     for a in (1.62, 1.7, 1.8):
         for c in (-0.5, -0.3, -0.1):
@@ -56,8 +58,9 @@ def test_a_batch_keeps_away_from_pending_points_and_crashes(own_bumps):
 @pytest.mark.slow
 def test_an_interrupted_confirmation_is_finished_and_not_repeated(own_bumps):
     own_bumps.store.add(Proposal({"a": 1.7, "c": -0.3}, "minimize bowl"))
+    own_bumps.tell({"a": 3, "c": 0}, exact.bump({"a": 1.7, "c": -0.3}))  # as good, but out of bounds
     result = optimize(own_bumps)
-    assert (result.runs, result.best.run, result.best.simulated) == (25, 24, pytest.approx(1))
+    assert (result.runs, result.best.run, result.best.simulated) == (26, 24, pytest.approx(1))
 
 
 @pytest.mark.slow

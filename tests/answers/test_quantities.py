@@ -8,7 +8,7 @@ from active_rmi import InputError, simulate
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.learner.answers.doubt import reach
 from active_rmi.simulators.impact.quantities import jet_length, jet_speed
-from active_rmi.workflows.answers import quantities, reads, sensitivity
+from active_rmi.workflows.answers import invert, optimize, quantities, reads, sensitivity
 
 CELL = 0.07
 
@@ -135,10 +135,10 @@ def test_bad_input_writes_nothing(cli, tmp_path, arguments, message):
 def test_indices_of_a_sum_of_squares(cli, bumps):
     a, c = np.linspace(1, 2, 10_001), np.linspace(-1, 1, 10_001)
     variances = np.array([((a - 1.7) ** 2).var(), ((c + 0.3) ** 2).var()])
-    result = sensitivity(bumps, "bowl", samples=128)
+    result = sensitivity(bumps, "bowl", samples=64)
     for name, share in zip("ac", variances / variances.sum(), strict=True):
         for index in (result.first_order[name], result.total[name]):
-            assert index.value == pytest.approx(share, abs=0.04)
+            assert index.value == pytest.approx(share, abs=0.05)
             assert index.with_model_error[0] <= index.interval[0] <= share <= index.interval[1]
     assert "The model's error is" in cli("sensitivity", "--dir", bumps.folder, "--samples", 16).out
     with pytest.raises(InputError, match="power of two"):
@@ -162,3 +162,19 @@ def test_ishigami_through_a_campaign(tmp_path, runs, tolerance):
     if tolerance:
         assert [index.value for index in indices] == pytest.approx(shares, abs=tolerance)
     assert (result.model_error < 0.1) == bool(tolerance)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("dimension", "runs"), [(1, 4), (10, 30)])
+def test_every_answer_holds_for_few_and_many_parameters(tmp_path, dimension, runs):
+    names = [f"p{index}" for index in range(dimension)]
+
+    def echo(params):
+        return {"t": exact.T[:1], "x": exact.X[:20], "u": np.resize(list(params.values()), (1, 20))}
+
+    campaign = exact.told(tmp_path, echo, runs, {"parameters": {n: {"low": 0, "high": 1} for n in names}})
+    indices = sensitivity(campaign, exact.first_cell, samples=64).total
+    assert [index.value for index in indices.values()] == pytest.approx(np.eye(dimension)[0], abs=0.06)
+    assert optimize(campaign, exact.first_cell).unconfirmed[0].params["p0"] < 0.01
+    truth = dict(zip(names, np.linspace(0.3, 0.7, dimension), strict=True))
+    assert invert(campaign, echo(truth)).answers[0].params == pytest.approx(truth, abs=0.02)

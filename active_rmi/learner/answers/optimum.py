@@ -45,6 +45,9 @@ class Search:
         self._estimator, self._exploring = estimator, exploring
         self._sign = -1 if maximize else 1
         self._model = estimator.model
+        # A run beyond the bounds teaches the model, but is no answer.
+        inside = np.array([not self._model.data.space.outside(s.params) for s in self._model.data.samples])
+        self._best = (self._sign * estimator.values[inside if inside.any() else ~inside]).min()
         self._seen: dict[tuple[float, ...], tuple[float, float, float]] = {}  # cost, value and half-width
 
     def run(
@@ -70,12 +73,17 @@ class Search:
         best = table[:, 0].argsort()[:SHORTLIST]
         return Shortlist(points[best], table[best, 1], table[best, 2])
 
+    def could_win(self, found: Shortlist) -> np.ndarray:
+        """Which points are likely to run, and have an interval that reaches past the best run."""
+        safe = self._model.failures.chance(found.points) < LIKELY_FAILURE
+        return safe & (self._sign * found.values - found.half_widths < self._best)
+
     def log_improvement(
         self, points: np.ndarray, values: np.ndarray, half_widths: np.ndarray, promised: np.ndarray
     ) -> np.ndarray:
         """Over the best run and the values `promised` by pending ones, less the chance of a crash."""
-        known = self._sign * self._estimator.values
-        best, unit = min([*known, *(self._sign * promised)]), known.std() or np.abs(known).max() or 1
+        known = self._estimator.values
+        best, unit = min([self._best, *(self._sign * promised)]), known.std() or np.abs(known).max() or 1
         moments = np.column_stack([self._sign * values - best, half_widths / norm.ppf(0.5 + COVERAGE / 2)])
         acquisition = LogExpectedImprovement(_Moments(), best_f=0.0, maximize=False)
         gain = acquisition(torch.as_tensor(moments / unit)[:, None]).numpy()
@@ -83,10 +91,10 @@ class Search:
         return np.where(chance < LIKELY_FAILURE, gain + 2 * np.log1p(-chance.clip(max=0.5)), -RULED_OUT)
 
     def _descend(self, start: np.ndarray, steps: int) -> None:
-        levels = np.array([p.levels for p in self._model.data.space.parameters.values() if p.integer])
-        sides = np.full(len(start), SIMPLEX)
-        whole = [p.integer for p in self._model.data.space.parameters.values()]
-        sides[whole] = np.maximum(1 / levels, SIMPLEX)
+        parameters = self._model.data.space.parameters.values()
+        sides = np.array([max(1 / p.levels, SIMPLEX) if p.integer else SIMPLEX for p in parameters]).clip(
+            max=0.5
+        )
         simplex = np.vstack([start, start + np.diag(np.where(start > 0.5, -sides, sides))])
         minimize(
             lambda point: self._costs(point[None])[0],

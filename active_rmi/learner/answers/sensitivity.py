@@ -1,5 +1,6 @@
 """Sobol indices of a quantity, by SciPy's estimators on the model."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,6 @@ from active_rmi.learner.model import COVERAGE
 
 SAMPLES, DIRECT_SAMPLES = 256, 4096
 BLOCKS = 4  # of each set of points, to report progress by
-LARGEST_BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def sobol(estimator: Estimator, samples: int | None = None, report: Report = sil
 
     def predicted(columns: np.ndarray) -> np.ndarray:
         first = len(parts)
-        for block in np.array_split(columns.T, max(BLOCKS, columns.shape[1] // LARGEST_BLOCK)):
+        for block in np.array_split(columns.T, BLOCKS):
             report("Predictions", sum(part.shape[1] for part in parts), samples * (space.dimension + 2))
             points = space.snap(block)
             parts.append(np.array([*estimator.predict(points), estimator.model.failures.chance(points)]))
@@ -54,11 +54,14 @@ def sobol(estimator: Estimator, samples: int | None = None, report: Report = sil
     result = sobol_indices(func=predicted, n=samples, dists=[uniform()] * space.dimension, rng=0)
     values, half_widths, chances = np.hstack(parts)
     error = estimator.rms_error(half_widths) / values.std()
-    confidence = result.bootstrap(confidence_level=COVERAGE)
+    # An index that is exactly zero has no bootstrap interval, and is then its own.
+    with warnings.catch_warnings(action="ignore"):
+        confidence = result.bootstrap(confidence_level=COVERAGE)
 
     def indices(order: str) -> dict[str, Index]:
-        interval = getattr(confidence, order).confidence_interval
-        columns = (np.ravel(column).clip(0, 1).tolist() for column in (getattr(result, order), *interval))
+        estimate, interval = getattr(result, order), getattr(confidence, order).confidence_interval
+        ends = [np.where(np.isnan(end), estimate, end) for end in interval]
+        columns = (np.ravel(column).clip(0, 1).tolist() for column in (estimate, *ends))
         return {
             parameter: Index(value, (low, high), (_turned(low, -error), _turned(high, error)))
             for parameter, value, low, high in zip(space.names, *columns, strict=True)

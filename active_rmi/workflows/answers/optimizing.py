@@ -48,7 +48,7 @@ class Optimum:
     quantity: str
     units: str
     maximize: bool
-    best: Design  # the best of the campaign's simulations
+    best: Design  # the best of the campaign's simulations within the bounds
     tried: list[Design]  # the simulations that have been spent on this goal
     unconfirmed: list[Design]  # the model's best points, where none was simulated
     runs: int
@@ -103,11 +103,12 @@ def optimize(
     runs = campaign.store.runs()
     designs = [_design(campaign, aim, run) for run in runs]
     simulated = [design for design in designs if design.simulated is not None]
+    outside = campaign.config.space.outside
     return Optimum(
         quantity=aim.quantity.name,
         units=aim.quantity.units,
         maximize=maximize,
-        best=min(simulated, key=lambda design: aim.sign * (design.simulated or 0)),
+        best=min(simulated, key=lambda d: (bool(outside(d.params)), aim.sign * (d.simulated or 0))),
         tried=[design for design, run in zip(designs, runs, strict=True) if run.origin == aim.__name__],
         unconfirmed=[_foretold(proposal) for proposal in unconfirmed],
         runs=len(simulated),
@@ -138,18 +139,14 @@ def _promising(campaign: Campaign, aim: Aim, count: int, report: Report) -> list
     from active_rmi.learner.answers.estimator import Estimator
     from active_rmi.learner.answers.goal import distinct, foretold
     from active_rmi.learner.answers.optimum import Search
-    from active_rmi.learner.failures import LIKELY_FAILURE
     from active_rmi.learner.vacancies import Vacancies
 
-    estimator, space = Estimator(model, aim.quantity), model.data.space
+    space = model.data.space
     taken = space.to_unit(run.params for run in campaign.store.runs())
     rng = np.random.default_rng([campaign.config.learner.seed, len(taken)])
-    found = Search(estimator, maximize=aim.maximize, exploring=False).run(rng, taken[:0], BREADTH, report)
-    hopeful = np.flatnonzero(
-        (aim.sign * found.values - found.half_widths < (aim.sign * estimator.values).min())
-        & Vacancies(space, taken).are_vacant(found.points)
-        & (model.failures.chance(found.points) < LIKELY_FAILURE)
-    )
+    search = Search(Estimator(model, aim.quantity), maximize=aim.maximize, exploring=False)
+    found = search.run(rng, taken[:0], BREADTH, report)
+    hopeful = np.flatnonzero(search.could_win(found) & Vacancies(space, taken).are_vacant(found.points))
     return [
         Proposal(space.from_unit(found.points[index]), aim.__name__, foretold(found, index))
         for index in hopeful[distinct(found.points[hopeful], count)]

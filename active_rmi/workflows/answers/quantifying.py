@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from active_rmi.learner.answers.sensitivity import Sensitivity
 
 MAX_POINTS = 100_000
-FEWEST_SAMPLES, MOST_SAMPLES = 16, 2**15
+FEWEST_SAMPLES, MOST_SAMPLES = 16, 8192  # SciPy's bootstrap takes memory as their square
 BLOCK = 128
 
 
