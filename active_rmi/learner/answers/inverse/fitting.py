@@ -47,7 +47,7 @@ class Fitter:
         return sorted(self._with_integer_neighbours(fits), key=lambda fit: fit.cost)
 
     def polished(self, fit: Fit) -> Fit:
-        """Gauss-Newton steps that heed the slopes alone. Heeding the cost, they stall at the model's jumps."""
+        """Gauss-Newton steps that heed the slopes alone. Heeding the cost, they stall at its jumps."""
         problem, smooth, path = self._problem, self._problem.smooth, [fit]
         for done in range(MOST_ROUNDS if smooth.any() else 0):
             start = path[-1]
