@@ -10,7 +10,11 @@ if TYPE_CHECKING:
     from active_rmi.workflows.campaign import Campaign
     from active_rmi.workflows.checking import check
     from active_rmi.workflows.compare import compare
+    from active_rmi.workflows.exported import load_model
+    from active_rmi.workflows.pictures.files import write_picture
+    from active_rmi.workflows.report import write_report
     from active_rmi.workflows.simulate import simulate
+    from active_rmi.workflows.viewer import view
 
 __all__ = [
     "ActiveRmiError",
@@ -20,7 +24,11 @@ __all__ = [
     "check",
     "compare",
     "load_config",
+    "load_model",
     "simulate",
+    "view",
+    "write_picture",
+    "write_report",
 ]
 
 # Imported on first use, so that `--help` and every worker process start quickly.
@@ -29,6 +37,10 @@ _HOMES = {
     "check": "workflows.checking",
     "compare": "workflows.compare",
     "load_config": "config",
+    "load_model": "workflows.exported",
+    "write_report": "workflows.report",
+    "view": "workflows.viewer",
+    "write_picture": "workflows.pictures.files",
     "simulate": "workflows.simulate",
 }
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def init(
     kind: Annotated[
-        str, typer.Argument(help="function, executable, slurm, blast, data or pyro.")
+        str, typer.Argument(help="function, executable, slurm, cluster, blast, data or pyro.")
     ] = "function",
     folder: Annotated[Path, typer.Argument(help="Where to write the files.")] = Path(),
 ) -> None:
@@ -33,7 +33,7 @@ def check(
         bool, typer.Option("--run", help="Try one simulation, at the centre of the space.")
     ] = False,
     budget: Annotated[
-        int, typer.Option(min=1, max=100_000, help="The campaign's size, for the estimates.")
+        int, typer.Option(min=1, max=10_000, help="The campaign's size, for the estimates.")
     ] = 100,
     executor: ExecutorName = None,
 ) -> None:

@@ -60,23 +60,25 @@ class Learner:
         }
         self._layout: Layout | None = None
         self._samples: dict[str, Sample] = {}
-        self._failed: list[Params] = []
+        self.failed: list[Params] = []
         self._void: list[Params] = []
         self._data: Dataset | None = None
         self._model: Model | None = None
-        self._maker = self._describe_settings()
-        self._state: dict[str, Any] = {"maker": self._maker}
+        self._blank = {"maker": self._describe_settings(), "version": STATE_VERSION}
+        self._state: dict[str, Any] = dict(self._blank)
 
     @property
     def state(self) -> dict[str, Any]:
         return copy.deepcopy(self._state)
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Start from a saved state. One that other settings or another version made is passed over."""
+        """Start from a saved state, unless other settings made it. Of another version's, keep the history."""
         if state != self._state:
-            self._state = (
-                copy.deepcopy(state) if state.get("maker") == self._maker else {"maker": self._maker}
-            )
+            if state.get("maker") != self._blank["maker"]:
+                state = {}
+            elif state.get("version") != STATE_VERSION:
+                state = {"history": state.get("history", [])}
+            self._state = copy.deepcopy(state) | self._blank
             self._model = None
 
     def tell(
@@ -94,9 +96,9 @@ class Learner:
         samples = {sample.key: sample for sample in completed}
         if not samples.keys() >= self._samples.keys():
             self._data = None
-        if samples.keys() != self._samples.keys() or list(failed) != self._failed:
+        if samples.keys() != self._samples.keys() or list(failed) != self.failed:
             self._model = None
-        self._layout, self._samples, self._failed = layout, samples, list(failed)
+        self._layout, self._samples, self.failed = layout, samples, list(failed)
 
     def ask(
         self,
@@ -113,7 +115,7 @@ class Learner:
         """
         ended = {point_key(s.params): s.params for s in self._samples.values()}
         unseen = [
-            p for key, p in {point_key(p): p for p in [*self._failed, *pending]}.items() if key not in ended
+            p for key, p in {point_key(p): p for p in [*self.failed, *pending]}.items() if key not in ended
         ]
         taken = self.space.to_unit([*ended.values(), *unseen, *self._void])
         menu = Menu(
@@ -163,9 +165,8 @@ class Learner:
         """All that a fitted state depends on, besides the runs."""
         state = self._initial_state(self.space.centre) if self._initial_state else {}
         parts = [
-            STATE_VERSION,
             plugins.short_name(self.settings.surrogate),
-            self.settings.generator.deciding(),
+            self.settings.surrogate == "generator" and self.settings.generator.deciding(),
             list(self._indicators),
             self._physics.model_dump(exclude={"indicators"}),
             [(p.low, p.high, p.scale) for p in self.space.parameters.values()],
@@ -195,7 +196,7 @@ class Learner:
             self.trouble = f"{type(error).__name__}: {error}"
             raise NoModelError(f"The model could not be fitted: {self.trouble}") from error
         self.trouble = None
-        failures = FailureModel(data.points, self.space.to_unit(self._failed), self._rng(FAILURES, len(data)))
+        failures = FailureModel(data.points, self.space.to_unit(self.failed), self._rng(FAILURES, len(data)))
         model = Model(data, surrogate, self._physics, self._indicators, failures)
         if not unchanged:
             self._state = {k: v for k, v in self._state.items() if k not in ("assessment", "validation")}
