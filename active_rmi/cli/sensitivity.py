@@ -11,7 +11,7 @@ from active_rmi.cli.questions import QuantityConfig, QuantityName, table
 if TYPE_CHECKING:
     from active_rmi.learner.answers.sensitivity import Index, Sensitivity
 
-POOR_MODEL = 0.5
+POOR_MODEL = 0.4
 
 
 def sensitivity(

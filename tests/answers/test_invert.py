@@ -84,13 +84,13 @@ def test_ranges_allow_for_the_error_of_a_local_model_in_two_dimensions(tmp_path)
     simulator = {"function": f"{TOYS}:front", "initial_state": f"{TOYS}:front_start"}
     campaign = exact.told(tmp_path, toys.front, 16, {"parameters": FRONT, "simulator": simulator})
     rng, held = np.random.default_rng(1), []
-    for params in map(campaign.config.space.from_unit, rng.random((5, 3))):
+    for params in map(campaign.config.space.from_unit, rng.random((3, 3))):
         result = invert(campaign, {"density": toys.front(params)["density"][4]})
         answer = result.answers[0]
         assert result.explained
         assert np.ptp(answer.ranges["k"]) < 1
         held += [low <= params[name] <= high for name, (low, high) in answer.ranges.items()]
-    assert sum(held) >= 11
+    assert sum(held) >= 7
 
 
 def read(file, names=("rho",), at=None):

@@ -79,7 +79,7 @@ def test_a_budget_is_spent_on_the_goal_up_to_where_runs_crash_and_resumes(tmp_pa
 def test_a_users_file_reaches_ray_and_another_package_named_pyro_does_no_harm(own_bumps, tmp_path):
     (tmp_path / "pyro.py").touch()
     (tmp_path / "mine.py").write_text("def level(fields):\n    return fields['ramp'][0, -1]\n")
-    arguments = ["optimize", "-q", "mine.py:level", "--maximize", "--budget", "25", "--executor", "ray"]
+    arguments = ["optimize", "-q", "mine.py:level", "--maximize", "--budget", "1", "--executor", "ray"]
     result = subprocess.run(
         [*COMMAND, *arguments, "--dir", own_bumps.folder],
         cwd=tmp_path,

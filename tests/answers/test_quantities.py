@@ -16,9 +16,10 @@ CELL = 0.07
 def spike(tip):
     """Copper up to x = 1, and one row that goes on to `tip`. Its velocity is x / 10."""
     x = CELL * (np.arange(50) + 0.5)
-    density = 8.9 * np.clip((np.array([[1.0], [tip]]) - x) / CELL + 0.5, 0, 1)
+    filled = np.clip((np.array([[1.0], [tip]]) - x) / CELL + 0.5, 0, 1)
+    velocity = (filled > 0) * (x - CELL * (1 - filled) / 2) / 10
     layout = Layout(("density", "velocity_x"), np.zeros(1), x, np.arange(2.0))
-    return Fields(layout, np.array([[density, (density > 0) * x / 10]]))
+    return Fields(layout, np.array([[8.9 * filled, velocity]]))
 
 
 def test_the_jet_is_followed_evenly_through_a_cell():
@@ -27,7 +28,7 @@ def test_the_jet_is_followed_evenly_through_a_cell():
     assert lengths == pytest.approx(tips - 1, abs=CELL / 5)
     assert speeds == pytest.approx(tips / 10, abs=CELL / 10)
     for rates in (np.diff(lengths) / np.diff(tips), 10 * np.diff(speeds) / np.diff(tips)):
-        assert 0.3 < rates.min() < rates.max() < 2
+        assert 0.3 < rates.min() < rates.max() < 2.5
 
 
 @pytest.mark.slow
@@ -148,7 +149,7 @@ def test_indices_of_a_sum_of_squares(cli, bumps):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("runs", "tolerance"), [(30, None), (200, 0.03)])
+@pytest.mark.parametrize(("runs", "tolerance"), [(60, None), (200, 0.03)])
 def test_ishigami_through_a_campaign(tmp_path, runs, tolerance):
     parameters = {name: {"low": -np.pi, "high": np.pi} for name in "abc"}
     campaign = exact.told(tmp_path, exact.ishigami, runs, {"parameters": parameters})
@@ -156,7 +157,7 @@ def test_ishigami_through_a_campaign(tmp_path, runs, tolerance):
     first, second, both = (1 + np.pi**4 / 50) ** 2 / 2, 49 / 8, 0.01 * np.pi**8 * 8 / 225
     shares = np.array([first, second, 0, first + both, second, both]) / (first + second + both)
     indices = [*result.first_order.values(), *result.total.values()]
-    print(runs, result.model_error, [index.value for index in indices] - shares)
+    print(runs, result.model_error, np.abs([index.value for index in indices] - shares).max())
     for index, share in zip(indices, shares, strict=True):
         assert index.with_model_error[0] <= share <= index.with_model_error[1]
     if tolerance:

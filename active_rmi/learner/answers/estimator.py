@@ -88,10 +88,11 @@ class Estimator:
         return {name: self._with_reach(name, *ways[name]) for name in self.trials}
 
     def rms_error(self, half_widths: np.ndarray) -> float:
-        """The root-mean-square error to expect over points whose intervals are these."""
+        """The root-mean-square error over points with these intervals: no less than on the left-out runs."""
         trial = self.trials[self.method]
         scores = trial.misses / trial.scales
-        return float(np.sqrt(np.square(scores).mean() * np.square(half_widths).mean()) / (reach(scores) or 1))
+        expected = np.square(scores).mean() * np.square(half_widths / (reach(scores) or 1)).mean()
+        return float(np.sqrt(max(expected, np.square(trial.misses).mean())))
 
     def belief(self, points: np.ndarray) -> Belief:
         return (self._direct if self.method == "direct" else self.model.surrogate).belief(points)

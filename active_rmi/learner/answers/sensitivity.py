@@ -41,17 +41,18 @@ def sobol(estimator: Estimator, samples: int | None = None, report: Report = sil
     if np.ptp(estimator.values) <= RESOLUTION * np.abs(estimator.values).max():
         raise InputError(f"{name} is the same in every run, so it has no variance to share out.")
     samples = samples or (SAMPLES if estimator.cost else DIRECT_SAMPLES)
+    width = max(space.dimension, 2)  # SciPy fails on one input, so that gets an idle companion
     parts: list[np.ndarray] = []
 
     def predicted(columns: np.ndarray) -> np.ndarray:
         first = len(parts)
         for block in np.array_split(columns.T, BLOCKS):
-            report("Predictions", sum(part.shape[1] for part in parts), samples * (space.dimension + 2))
-            points = space.snap(block)
+            report("Predictions", sum(part.shape[1] for part in parts), samples * (width + 2))
+            points = space.snap(block[:, : space.dimension])
             parts.append(np.array([*estimator.predict(points), estimator.model.failures.chance(points)]))
         return np.hstack(parts[first:])[0]
 
-    result = sobol_indices(func=predicted, n=samples, dists=[uniform()] * space.dimension, rng=0)
+    result = sobol_indices(func=predicted, n=samples, dists=[uniform()] * width, rng=0)
     values, half_widths, chances = np.hstack(parts)
     error = estimator.rms_error(half_widths) / values.std()
     # An index that is exactly zero has no bootstrap interval, and is then its own.
@@ -61,7 +62,7 @@ def sobol(estimator: Estimator, samples: int | None = None, report: Report = sil
     def indices(order: str) -> dict[str, Index]:
         estimate, interval = getattr(result, order), getattr(confidence, order).confidence_interval
         ends = [np.where(np.isnan(end), estimate, end) for end in interval]
-        columns = (np.ravel(column).clip(0, 1).tolist() for column in (estimate, *ends))
+        columns = (column[: space.dimension].clip(0, 1).tolist() for column in (estimate, *ends))
         return {
             parameter: Index(value, (low, high), (_turned(low, -error), _turned(high, error)))
             for parameter, value, low, high in zip(space.names, *columns, strict=True)
