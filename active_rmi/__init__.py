@@ -7,6 +7,8 @@ from active_rmi.errors import ActiveRmiError, InputError, OutputError
 
 if TYPE_CHECKING:
     from active_rmi.config import load_config
+    from active_rmi.data.quantity import reads
+    from active_rmi.workflows.answers import invert, optimize, quantities, sensitivity
     from active_rmi.workflows.campaign import Campaign
     from active_rmi.workflows.checking import check
     from active_rmi.workflows.compare import compare
@@ -23,8 +25,13 @@ __all__ = [
     "OutputError",
     "check",
     "compare",
+    "invert",
     "load_config",
     "load_model",
+    "optimize",
+    "quantities",
+    "reads",
+    "sensitivity",
     "simulate",
     "view",
     "write_picture",
@@ -36,12 +43,17 @@ _HOMES = {
     "Campaign": "workflows.campaign",
     "check": "workflows.checking",
     "compare": "workflows.compare",
+    "invert": "workflows.answers",
     "load_config": "config",
     "load_model": "workflows.exported",
-    "write_report": "workflows.report",
+    "optimize": "workflows.answers",
+    "quantities": "workflows.answers",
+    "reads": "data.quantity",
+    "sensitivity": "workflows.answers",
+    "simulate": "workflows.simulate",
     "view": "workflows.viewer",
     "write_picture": "workflows.pictures.files",
-    "simulate": "workflows.simulate",
+    "write_report": "workflows.report",
 }
 
 

@@ -5,24 +5,20 @@
 `large` needs 12 GB of disk. The first time, its runs and those of `many` are simulated.
 """
 
-import json
 import multiprocessing
-import os
 import resource
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from active_rmi.data.threads import available_cores
+from benchmarks.commands import cap, command, linked
 from benchmarks.results import save
 from benchmarks.runs import CACHE, runs
 
-CAP = 6 * 10**9
 LARGE = str(Path(__file__).with_name("published-size.toml"))
 TEN_PARAMETERS = {
     "impact_speed": (0.18, 0.22),
@@ -32,37 +28,6 @@ TEN_PARAMETERS = {
     "yield_strength": (0.001, 0.0015),
     "tensile_limit": (0.02, 0.04),
 }
-
-
-def cap() -> None:
-    """On all the memory that a process may write to, touched or not."""
-    resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
-
-
-def command(*words: object) -> dict:
-    began = time.perf_counter()
-    line = [sys.executable, "-m", "active_rmi", *map(str, words)]
-    with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen(line, stdout=output, preexec_fn=cap)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0, line
-        record = {"seconds": time.perf_counter() - began, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
-        record["core_seconds"] = usage.ru_utime + usage.ru_stime
-        output.seek(0)
-        if "--json" in words:
-            scores = json.load(output)
-            record |= {
-                name: scores[name] for name in ("model", "mean_error", "nearest_run_mean_error", "coverage")
-            }
-    print(words[0], record, flush=True)
-    return record
-
-
-def linked(folder: Path, some: list) -> Path:
-    folder.mkdir()
-    for index, run in enumerate(some):
-        (folder / f"simulation_{index:04d}.h5").symlink_to(run.file)
-    return folder
 
 
 def gigabytes(folder: Path) -> float:

@@ -1,95 +1,121 @@
-"""Time and memory: the learner as runs accumulate, and each command. Run it on an idle machine.
+"""Every command and its Python call, at the usual size and at ten times that. Run it on an idle machine.
 
-python -m benchmarks.speed [learner] [commands]
+    python -m benchmarks.speed [usual] [tenfold] [guides]
+
+The inputs are runs of `impact-triangle`, to which nothing was tuned. A command starts a process and loads
+the model. Its Python call is made in a process that has the model loaded.
 """
 
-import multiprocessing
-import resource
+import contextlib
 import subprocess
 import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
-import psutil
+import numpy as np
 
+import active_rmi as rmi
+from active_rmi.data.table import format_points
+from active_rmi.simulators import impact
+from active_rmi.workflows.learners import new_learner
+from active_rmi.workflows.planner import teach
+from active_rmi.workflows.scaffold import scaffold
+from benchmarks.commands import command, linked
 from benchmarks.results import save
-from benchmarks.runs import runs
+from benchmarks.runs import CACHE, runs
+from benchmarks.timing import median_seconds, seconds
 
-COMMAND = [sys.executable, "-m", "active_rmi"]
+PROBLEM = "impact-triangle"
+POINT = {"b": 0.2, "q": 7, "s": 1}
+WORDS = "b=0.2 q=7 s=1"
 BATCH = 4
 
 
-def refit_and_choose(size: int) -> dict:
-    """One turn of the loop: read four new runs, refit, choose four points, and assess."""
-    from active_rmi.workflows.learners import new_learner
-    from active_rmi.workflows.planner import teach
+def tasks(scale: int) -> Iterator[tuple[str, str, Callable[[], object]]]:
+    """Each one's name, command line and call. The runs, points and frames are `scale` times as many."""
+    config, size = rmi.load_config(PROBLEM), 32 * scale
+    source = linked(Path("source"), runs(PROBLEM, "pool", size)[1])
+    tests = runs(PROBLEM, "held-out", 8 * scale)[1]
+    held_out, points = linked(Path("held-out"), tests), [run.params for run in tests]
+    Path("points.csv").write_text(format_points(points, config.space))
+    Path("long.toml").write_text(f"extends = '{PROBLEM}'\nsimulator.options.frames = {50 * scale + 1}")
+    own = rmi.Campaign("python", config)
 
-    store, pool = runs("impact", "pool", 1024)
+    yield "import", f"import {source} --config {PROBLEM}", lambda: (own.import_runs(source), own.fit())
+    own.predict(config.space.centre)
+    yield "status", "status", own.status
+    yield "predict", f"predict {WORDS} -o p.h5", lambda: own.predict(POINT)
+    yield "predict --points", "predict --points points.csv -o p", lambda: deque(own.predict_many(points), 0)
+    yield (
+        "predict -o .png",
+        f"predict {WORDS} -o p.png",
+        lambda: rmi.write_picture("q.png", own.predict(POINT)),
+    )
+    yield "evaluate", f"evaluate --held-out {held_out}", lambda: own.evaluate(held_out)
+    yield "report", "report -o r.html", lambda: rmi.write_report(own, "s.html")
+    yield "quantities", f"quantities {WORDS}", lambda: rmi.quantities(own, points=[POINT])
+    yield "optimize", "optimize --confirm 0", lambda: rmi.optimize(own, confirm=0)
+    seen = tests[0].file
+    yield "invert", f"invert {seen} --frame 30", lambda: rmi.invert(own, seen, frame=30)
+    yield "sensitivity", "sensitivity", lambda: rmi.sensitivity(own)
+    yield "export", "export -o e", lambda: own.export("f")
+    yield "export-model", "export-model -o m", lambda: own.export_model("n")
+    yield "cancel", "cancel", own.cancel
+    yield "loop, four more runs", "loop --budget 4", lambda: own.run(4)
+    yield "suggest", "suggest 4", lambda: own.ask(4)
+    yield "simulate", f"simulate {WORDS} --config long.toml -o s.h5", lambda: rmi.simulate(POINT, "long.toml")
+    yield "check --run", "check --run --config long.toml", lambda: rmi.check("long.toml", run=True)
+    if scale == 1:
+        yield "init", "init function a", lambda: scaffold("function", Path("b"))
+        line = f"compare --strategies hybrid --budget 12 --seeds 1 --config {PROBLEM} --pool {source}"
+        terms = {"strategies": ["hybrid"], "budget": 12, "seeds": 1, "config": PROBLEM, "pool": source}
+        yield "compare", f"{line} --dir c", lambda: rmi.compare("d", **terms)
+
+
+def commands(scale: int) -> dict:
+    """Commands work in the default folder, results/impact, or in what their config names."""
+    record = {}
+    for name, line, call in tasks(scale):
+        words = line.split() + ["--dir", "results/impact"] * (name == "import")
+        record[name] = command(*words, capped=False) | {"python_seconds": seconds(call)}
+    return record
+
+
+def guides() -> dict:
+    """On the default problem: a whole loop, one turn of it, and the two ratios that we aim for."""
+    record = {"loop --budget 32": command("loop", "--budget", 32, capped=False)}
+    starts = {"status": ["-m", "active_rmi", "status"], "--help": ["-m", "active_rmi", "--help"]}
+    for name, words in (starts | {"import torch": ["-c", "import torch"]}).items():
+        record[name] = median_seconds(lambda w=words: subprocess.check_output([sys.executable, *w]), 5)
+
+    campaign, rng = rmi.Campaign.open("results/impact"), np.random.default_rng(0)
+    model = campaign.model()
+    calls = {
+        "model.fields": model.fields,
+        "campaign.predict": campaign.predict,
+        "the solver alone": lambda point: impact.simulate(point, Path()),
+        "simulate": rmi.simulate,
+    }
+    for name, call in calls.items():
+        repeats = 41 if "." in name else 5
+        record[name] = median_seconds(lambda c=call: c(model.data.space.from_unit(rng.random(3))), repeats)
+
+    store, pool = runs("impact", "pool", 64)
     learner = new_learner(store.config)
 
-    def turn(count: int) -> float:
-        start = time.perf_counter()
+    def turn(count: int) -> None:
         teach(learner, store, pool[:count])
         learner.ask(BATCH)
         learner.assess()
-        return time.perf_counter() - start
 
-    cold = turn(size - 2 * BATCH)
-    state = learner.state
-    for part in (state["surrogate"], state["surrogate"]["local"], state["surrogate"]["pod"]):
-        part["tuned_on"] = 12  # as if the runs had just grown enough for retuning
-    learner.restore(state)
-    record = {"cold_seconds": cold, "retuning_seconds": turn(size - BATCH), "seconds": turn(size)}
-    record["fit_peak_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    for row in (0.3, 0.6):  # the first also reads the frames that fitting did not need
-        start = time.perf_counter()
-        learner.predict(store.config.space.from_unit([row] * 3))
-    record["predict_seconds"] = time.perf_counter() - start
-    return record | {"peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
-
-
-def learner() -> None:
-    record = {}
-    for size in (32, 64, 128, 256, 512):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            record[str(size)] = process.submit(refit_and_choose, size).result()
-        print(size, record[str(size)], flush=True)
-    save("speed-learner", record)
-
-
-def watched(command: list[str], folder: str) -> dict:
-    """Wall time, and the peak of the whole process tree's memory, with shared pages counted once."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    while True:
-        with suppress(psutil.TimeoutExpired):
-            assert process.wait(timeout=1) == 0
-            return {"seconds": time.perf_counter() - start, "peak_gb": peak / 1e9}
-        with suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_full_info().pss for member in family))
-
-
-def commands() -> None:
-    lines = [
-        "simulate b=0.2 q=7 s=1 -o run.h5",
-        "loop --budget 32",
-        "loop --budget 32 --executor local --dir local",
-        "predict b=0.2 q=7 s=1 -o prediction.h5",
-        "evaluate --held-out 16",
-        "status",
-        "--help",
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        record = {line: watched([*COMMAND, *line.split()], folder) for line in lines}
-        record["import torch"] = watched([sys.executable, "-c", "import torch"], folder)
-    save("speed-commands", record)
-    print(record)
+    turn(len(pool) - BATCH)
+    return record | {"a turn at 64 runs": seconds(lambda: turn(len(pool)))}
 
 
 if __name__ == "__main__":
-    parts = {"learner": learner, "commands": commands}
+    parts = {"usual": lambda: commands(1), "tenfold": lambda: commands(10), "guides": guides}
     for part in sys.argv[1:] or parts:
-        parts[part]()
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch, contextlib.chdir(scratch):
+            save(f"speed-{part}", parts[part]())
