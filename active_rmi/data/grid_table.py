@@ -33,6 +33,8 @@ def read_grid(source: Path, layout: Layout) -> dict[str, np.ndarray]:
     lines = [line for line in lines if not _is_remark(line[1])]
     while lines and not _holds_numbers(lines[0][1]):
         del lines[0]
+    while len(lines) > layout.shape[2] and not any(lines[0][1]):  # the gap below a title
+        del lines[0]
     return _gridded(source, lines, layout)
 
 
@@ -51,11 +53,12 @@ def _lines(source: Path) -> list[Line]:
 
 
 def _gridded(source: Path, lines: list[Line], layout: Layout) -> dict[str, np.ndarray]:
-    if labelled := bool(lines) and not _is_number(lines[0][1][0]):
+    rows, columns = layout.shape[2:]
+    bare = not lines or (len(lines), len(lines[0][1])) == (rows, columns)
+    if labelled := not bare and not _is_number(lines[0][1][0]):
         lines[0][1][0] = ""
     if not lines or np.isnan(grid := _matrix(source, lines)).all():
         raise InputError(f"{source} holds no grid of numbers, and no headings that name x and a field.")
-    rows, columns = layout.shape[2:]
     if layout.y is None and grid.shape[1] == 1:
         grid = grid.T
     if grid.shape == (rows + 1, columns) and np.array_equal(grid[0], np.arange(columns)):
@@ -92,14 +95,16 @@ def _listed(
             )
     used = {name: index for index, name in enumerate(headings) if name is not None}
     picked = [(number, [[*cells, ""][min(i, len(cells))] for i in used.values()]) for number, cells in lines]
-    columns = dict(zip(used, _matrix(source, picked).T, strict=True))
+    numbers = _matrix(source, picked)
+    filled = ~np.isnan(numbers).all(axis=1)
+    columns = dict(zip(used, numbers[filled].T, strict=True))
     coordinates, places = zip(*(np.unique(columns[name], return_inverse=True) for name in axes), strict=True)
     shape = tuple(map(len, coordinates))
     if math.prod(shape) > MAX_CELLS:
         raise InputError(
             f"{source} lists scattered points. Put them on a grid of at most {MAX_CELLS:,} cells."
         )
-    if len(np.unique(np.ravel_multi_index(places, shape))) < len(lines):
+    if len(np.unique(np.ravel_multi_index(places, shape))) < filled.sum():
         raise InputError(f"{source} lists a cell twice. Give one frame, with one row for each cell.")
     arrays = dict(zip(axes, coordinates, strict=True))
     for name in columns.keys() - {"x", "y"}:

@@ -84,13 +84,13 @@ def test_ranges_allow_for_the_error_of_a_local_model_in_two_dimensions(tmp_path)
     simulator = {"function": f"{TOYS}:front", "initial_state": f"{TOYS}:front_start"}
     campaign = exact.told(tmp_path, toys.front, 16, {"parameters": FRONT, "simulator": simulator})
     rng, held = np.random.default_rng(1), []
-    for params in map(campaign.config.space.from_unit, rng.random((3, 3))):
+    for params in map(campaign.config.space.from_unit, rng.random((5, 3))):
         result = invert(campaign, {"density": toys.front(params)["density"][4]})
         answer = result.answers[0]
         assert result.explained
         assert np.ptp(answer.ranges["k"]) < 1
         held += [low <= params[name] <= high for name, (low, high) in answer.ranges.items()]
-    assert sum(held) >= 7
+    assert sum(held) >= 11
 
 
 def read(file, names=("rho",), at=None):
@@ -102,12 +102,12 @@ def read(file, names=("rho",), at=None):
     "text",
     [
         "1.5,2,3\n4,,-6\n",
-        "\ufeffShot 12\r\n\r\n1,5;2;3\r\n4;#N/A;−6\r\n;;\r\n",
+        "\ufeffShot 12\r\n;;\r\n1,5;2;3\r\n4;#N/A;−6\r\n;;\r\n",
         "# density\n 1.5  2 3e0 \n4 NaN -6\n",
         "0,1,2\n1.5,2,3\n4,,-6\n",
         ",0,1,2\n0,1.5,2,3\n1,4,,-6\n",
         "y\\x\t0\t1\t2\n20\t4\tnan\t-6\n10\t1.5\t2\t3\n",
-        "X (cm),y,Rho [g/cc],note\n0,10,1.5,ok\n1,10,2,\n2,10,3\n2,20,-6,\n0,20,4,\n",
+        "X (cm),y,Rho [g/cc],note\n-,-,-,\n0,10,1.5,ok\n1,10,2,\n2,10,3\n2,20,-6,\n0,20,4,\n",
         "# x y value\n0 10 1.5\n1 10 2\n2 10 3\n2 20 -6\n0 20 4\n",
     ],
 )
@@ -159,6 +159,7 @@ def test_finer_pixels_are_averaged_over_the_campaigns_cells():
     ("name", "text", "message"),
     [
         ("frame.csv", "1,2,3\n4,five,6\n", "line 2: 'five' is not a number"),
+        ("frame.csv", "one,2,3\n4,5,6\n", "line 1: 'one' is not a number"),
         ("frame.csv", "1,2,3\n4,5\n", "line 2 has 2 values"),
         ("frame.csv", "1,2\n3,4\n5,6\n", "Transpose it"),
         ("frame.csv", "1,250;2;3\n4;5;6\n", "thousands"),
