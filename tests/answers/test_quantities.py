@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from answers import exact
 
-from active_rmi import InputError, simulate
+from active_rmi import Campaign, InputError, simulate
 from active_rmi.data.fields import Fields, Layout
-from active_rmi.learner.answers.doubt import reach
+from active_rmi.learner.answers.doubt import Doubt, reach
 from active_rmi.simulators.impact.quantities import jet_length, jet_speed
 from active_rmi.workflows.answers import invert, optimize, quantities, reads, sensitivity
 
@@ -45,6 +45,13 @@ def test_a_real_jet_lengthens_evenly_and_its_tip_has_the_speed_that_is_measured(
 def test_intervals_hold_nine_new_misses_in_ten_however_few_runs_set_them(count):
     misses = np.random.default_rng(0).normal(size=(count + 1, 20_000))
     assert (np.abs(misses[0]) < reach(misses[1:])).mean() == pytest.approx(0.9, abs=0.01)
+
+
+def test_doubt_is_one_at_a_typical_point_after_the_default_design(tmp_path):
+    campaign = Campaign(tmp_path, exact.config())
+    for run in campaign.ask(8):
+        campaign.tell(run, exact.bump(run.params))
+    assert 0.3 < Doubt(campaign.model())(np.random.default_rng(0).random((64, 2))).mean() < 3
 
 
 def test_a_new_quantity_is_predicted_with_an_interval_and_a_run_gives_its_own_value(bumps):

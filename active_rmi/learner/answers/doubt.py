@@ -5,6 +5,7 @@ from scipy.stats import qmc, t
 
 from active_rmi.learner.error_model import UNCERTAINTY
 from active_rmi.learner.model import COVERAGE, Model
+from active_rmi.learner.vacancies import Vacancies
 
 PROBES = 8
 BLOCK = 256  # a belief may hold a matrix over its points
@@ -15,7 +16,12 @@ class Doubt:
 
     def __init__(self, model: Model) -> None:
         self._model, space = model, model.data.space
-        probes = space.snap(qmc.Sobol(space.dimension, rng=0).random(PROBES))
+        # A campaign's design may be this very sequence, and the doubt at a run is not typical.
+        spread = space.snap(
+            qmc.Sobol(space.dimension, rng=0).random_base2((PROBES + len(model.data)).bit_length())
+        )
+        vacant = Vacancies(space, model.data.points).are_vacant(spread)
+        probes = spread[np.argsort(~vacant, kind="stable")[:PROBES]]
         # A belief is quick, but has its own unit and cannot leave a run out. The probes tie the two together.
         believed = self._believed(probes)
         stated = np.array([model.signs(probe)[UNCERTAINTY] for probe in probes])
