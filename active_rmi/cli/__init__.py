@@ -6,13 +6,16 @@ import sys
 import typer
 
 from active_rmi.cli import (
-    answers,
     compare,
     evaluate,
     exchange,
+    invert,
     loop,
+    optimize,
     pages,
     predict,
+    quantities,
+    sensitivity,
     setup,
     simulate,
     status,
@@ -33,6 +36,12 @@ for command in (
     simulate.simulate,
     predict.predict,
     evaluate.evaluate,
+    pages.report,
+    pages.view,
+    quantities.quantities,
+    optimize.optimize,
+    invert.invert,
+    sensitivity.sensitivity,
     compare.compare,
     setup.init,
     setup.check,
@@ -40,11 +49,12 @@ for command in (
     exchange.export,
     exchange.export_model,
     exchange.suggest,
-    *upkeep.COMMANDS,
-    *pages.COMMANDS,
-    *answers.COMMANDS,
+    upkeep.stop,
+    upkeep.reread,
+    upkeep.cancel,
+    upkeep.node,
 ):
-    app.command(command.__name__.removesuffix("_").replace("_", "-"))(command)  # type: ignore[type-var]
+    app.command(command.__name__.removesuffix("_").replace("_", "-"))(command)
 
 
 def main() -> None:

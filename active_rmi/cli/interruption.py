@@ -9,11 +9,12 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 GRACE_SECONDS = 1.0
+RESUMING = "Interrupted. Every finished run is stored: the same command resumes."
 SIGNALLED = (128 + signal.SIGINT, 128 + signal.SIGTERM, signal.SIGTERM)  # the last is Ray's, as it starts
 
 
 @contextmanager
-def interruptible(advice: str) -> Iterator[None]:
+def interruptible(advice: str = RESUMING) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, SystemExit) as ending:

@@ -42,7 +42,7 @@ def loop(
     accept_changes: AcceptChanges = False,
 ) -> None:
     """Simulate, learn and choose the next points. The same command again resumes."""
-    with interruptible("Interrupted. Every finished run is stored: the same command resumes."):
+    with interruptible():
         from active_rmi.cli.progress import progress_display
         from active_rmi.workflows.campaign import Campaign
 

@@ -1,5 +1,4 @@
 import json
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from active_rmi.cli.counter import counter_display
+from active_rmi.cli.interruption import interruptible
 from active_rmi.cli.options import (
     AcceptChanges,
     ConfigName,
@@ -53,30 +53,26 @@ def optimize(
     from active_rmi.workflows.campaign import Campaign
 
     campaign = Campaign(folder, config, surrogate=surrogate, seed=seed, accept_changes=accept_changes)
-    try:
-        with ExitStack() as displays:
-            report = displays.enter_context(counter_display())
+    with interruptible(), ExitStack() as displays:
+        report = displays.enter_context(counter_display())
 
-            @cache
-            def simulating() -> Callable[["Progress"], None]:
-                displays.close()  # a terminal shows one live display at a time
-                return displays.enter_context(progress_display())
+        @cache
+        def simulating() -> Callable[["Progress"], None]:
+            displays.close()  # a terminal shows one live display at a time
+            return displays.enter_context(progress_display())
 
-            result = answers.optimize(
-                campaign,
-                quantity,
-                maximize=maximize,
-                budget=budget,
-                confirm=confirm,
-                workers=workers,
-                executor=executor,
-                sync=sync,
-                report=report,
-                progress=lambda now: simulating()(now),
-            )
-    except KeyboardInterrupt:
-        print("Interrupted. Every finished run is stored: the same command resumes.", file=sys.stderr)
-        raise
+        result = answers.optimize(
+            campaign,
+            quantity,
+            maximize=maximize,
+            budget=budget,
+            confirm=confirm,
+            workers=workers,
+            executor=executor,
+            sync=sync,
+            report=report,
+            progress=lambda now: simulating()(now),
+        )
     print(json.dumps(asdict(result), indent=1) if as_json else _describe(result))
 
 

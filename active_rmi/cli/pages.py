@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -97,6 +96,3 @@ def check_outputs(files: list[Path], times: list[float] | None, fields: list[str
         raise InputError(
             "--field chooses what a picture shows. Add one, such as -o run.png, or leave it out."
         )
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (report, view)

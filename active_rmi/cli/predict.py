@@ -31,9 +31,7 @@ def predict(
     from active_rmi.workflows.exported import RECORD, ExportedModel
     from active_rmi.workflows.pictures.formats import chosen_fields, is_picture, usual_times
 
-    campaign: Campaign | ExportedModel = (
-        ExportedModel(folder) if (folder.expanduser() / RECORD).exists() else Campaign.open(folder)
-    )
+    campaign = ExportedModel(folder) if (folder.expanduser() / RECORD).exists() else Campaign.open(folder)
     wanted = parse_times(times)
     space, units = campaign.config.space, campaign.config.units
     if points is None:

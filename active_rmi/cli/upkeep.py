@@ -2,7 +2,6 @@
 
 import signal
 import sys
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -50,6 +49,3 @@ def node(
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # which is its proper end
     serve_node(address, available_cores() if cores is None else cores, gpus, head=head)
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (stop, reread, cancel, node)

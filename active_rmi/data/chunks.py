@@ -21,9 +21,12 @@ def write_frames(file: h5py.File, name: str, values: np.ndarray) -> None:
     packed = [b""] * len(values)
 
     def pack(start: int, stop: int) -> None:
+        planes = np.empty((4, values[0].size), np.uint8)
         for frame in range(start, stop):
-            planes = np.ascontiguousarray(values[frame], "<f4").view(np.uint8).reshape(-1, 4).T
-            deflated = isal_zlib.compress(np.ascontiguousarray(planes).data, 1)
+            words = np.ascontiguousarray(values[frame], "<f4").view("<u4").ravel()
+            for byte, plane in enumerate(planes):
+                np.right_shift(words, 8 * byte, out=plane, casting="unsafe")
+            deflated = isal_zlib.compress(planes.data, 1)
             packed[frame] = deflated + fletcher32(deflated)
 
     in_threads(pack, len(values), values.nbytes)

@@ -98,7 +98,9 @@ class Output(Section):
 def finite_array(name: str, given: Any, dtype: type) -> np.ndarray:
     try:
         with np.errstate(over="ignore"):
-            values: np.ndarray = np.ma.filled(np.ma.asarray(given).astype(dtype, casting="same_kind"), np.nan)
+            values: np.ndarray = np.ma.filled(
+                np.ma.asanyarray(given).astype(dtype, casting="same_kind", copy=False), np.nan
+            )
     except (TypeError, ValueError) as error:
         raise OutputError(f"{name} is not an array of real numbers") from error
     if bad := values.size - np.count_nonzero(np.isfinite(values)):

@@ -1,7 +1,7 @@
 """The Python API: open a campaign, run it, ask and tell, predict."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from active_rmi import plugins
 from active_rmi.config import DEFAULT_PRESET, ConfigSource, load_config, override
 from active_rmi.config.decks import check_room, with_deck_formats
-from active_rmi.data.fields import Layout, Prediction
+from active_rmi.data.fields import Layout
+from active_rmi.data.progress import Report, silent
 from active_rmi.data.run import Proposal, Run, State, spent
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.simulation import check_initial_state, check_simulator, load_reader, simulator_sources
@@ -23,7 +24,7 @@ from active_rmi.workflows.dispatcher import Dispatcher, describe_failure
 from active_rmi.workflows.evaluate import evaluate
 from active_rmi.workflows.exported import ExportedModel
 from active_rmi.workflows.exporting import export
-from active_rmi.workflows.held_out import HeldOut, Report
+from active_rmi.workflows.held_out import HeldOut
 from active_rmi.workflows.importing import Imported, Importer
 from active_rmi.workflows.jobs import cancel_jobs, check_no_job_is_abandoned, queued
 from active_rmi.workflows.ledger import Ledger
@@ -32,6 +33,7 @@ from active_rmi.workflows.loop import Ending, Loop, Progress
 from active_rmi.workflows.model_export import check_export, export_model
 from active_rmi.workflows.placement import on_cluster, open_placement
 from active_rmi.workflows.planner import Planner, Request
+from active_rmi.workflows.predictor import Predictor
 from active_rmi.workflows.reread import reread
 from active_rmi.workflows.resettle import longer_layout, resettle
 from active_rmi.workflows.status import Status, read_status
@@ -49,7 +51,7 @@ class Outcome:
     status: Status
 
 
-class Campaign:
+class Campaign(Predictor):
     """A folder of runs, and the model learned from them.
 
     An existing campaign keeps its settings unless others are given. Nothing is written before
@@ -90,7 +92,6 @@ class Campaign:
 
     @property
     def layout(self) -> Layout | None:
-        """The field names, times and grid, once a run has completed."""
         return self.store.layout
 
     def status(self) -> Status:
@@ -194,7 +195,7 @@ class Campaign:
             raise InputError(f"Run {run.id} already has a result for {params}.")
         return ledger.record(params, fields or failure, "told")
 
-    def import_runs(self, source: Path | str, report: Report = lambda task, done, total: None) -> Imported:
+    def import_runs(self, source: Path | str, report: Report = silent) -> Imported:
         """Add the runs of a folder in Professor's layout, or of a CSV of points and run folders."""
         manifest = self._checked_manifest()
         check_initial_state(self.config)
@@ -236,23 +237,6 @@ class Campaign:
         with claimed(self.folder):
             return cancel_jobs(self.store)
 
-    def predict(self, params: Mapping[str, object], times: Sequence[float] | None = None) -> Prediction:
-        """The fields at a point, at the campaign's times or at any between its first and last."""
-        return next(self.predict_many([params], times))
-
-    def predict_many(
-        self, points: Iterable[Mapping[str, object]], times: Sequence[float] | None = None
-    ) -> Iterator[Prediction]:
-        """Predictions one at a time, so that any number fit in memory. All input is checked first."""
-        checked = [self.config.space.parse(point) for point in points]
-        layout = self.store.layout
-        if layout is None:
-            raise InputError(
-                f"No run in {self.folder} has completed yet, so there is nothing to predict from."
-            )
-        layout.time_stencil(times)
-        return self.model().predict(checked, times)
-
     def model(self) -> "Model":
         """The model of every run completed so far or, while a loop is running, its latest fit."""
         return self._planner.model()
@@ -263,7 +247,7 @@ class Campaign:
         *,
         workers: int | None = None,
         executor: str | None = None,
-        report: Report = lambda task, done, total: None,
+        report: Report = silent,
     ) -> "Evaluation":
         """Score the model against a folder of runs, or against this many fresh random simulations."""
         config = override(self.config, execution={"workers": workers, "executor": executor})

@@ -3,15 +3,17 @@
 from typing import TYPE_CHECKING
 
 from active_rmi.config import Config
+from active_rmi.data.progress import Report
 from active_rmi.data.run import point_key
 from active_rmi.errors import InputError
 from active_rmi.simulation import check_simulator
 from active_rmi.store import Store, claimed
-from active_rmi.workflows.held_out import HeldOut, Report, StoredRun, completed, random_points, stored_runs
+from active_rmi.workflows.held_out import HeldOut, StoredRun, completed, random_points, stored_runs
 from active_rmi.workflows.placement import open_checked
 from active_rmi.workflows.run_cache import open_cache, simulate_all
 
 if TYPE_CHECKING:
+    from active_rmi.learner import Sample
     from active_rmi.learner.model import Model
     from active_rmi.learner.scoring import Evaluation
 
@@ -19,10 +21,16 @@ SAME_POINT = 1e-6  # in the unit cube: float32 parameters agree no better
 
 
 def evaluate(store: Store, config: Config, model: "Model", held_out: HeldOut, report: Report) -> "Evaluation":
+    from active_rmi.learner import scoring
+
+    return scoring.evaluate(model, unseen_runs(store, config, model, held_out, report))
+
+
+def unseen_runs(
+    store: Store, config: Config, model: "Model", held_out: HeldOut, report: Report
+) -> list["Sample"]:
     """Fresh runs are kept in the campaign's folder, cost no budget, and are never learned from."""
     from scipy.spatial.distance import cdist
-
-    from active_rmi.learner import scoring
 
     runs = (
         _fresh(store, config, held_out, report)
@@ -35,7 +43,7 @@ def evaluate(store: Store, config: Config, model: "Model", held_out: HeldOut, re
         raise InputError(
             "None of those runs is held out: the campaign has learned from them all, or they failed."
         )
-    return scoring.evaluate(model, [run.sample(config, model.data.layout) for run in unseen])
+    return [run.sample(config, model.data.layout) for run in unseen]
 
 
 def _fresh(store: Store, config: Config, count: int, report: Report) -> list[StoredRun]:

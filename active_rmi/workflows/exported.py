@@ -1,7 +1,6 @@
 """A model that stands alone in a folder. It holds no code, and needs no Ray, simulator or campaign."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,9 +11,10 @@ from active_rmi import plugins
 from active_rmi.config import Config
 from active_rmi.data.assessment import Assessment
 from active_rmi.data.atomic import read_json
-from active_rmi.data.fields import InitialState, Layout, Prediction
+from active_rmi.data.fields import InitialState, Layout
 from active_rmi.errors import InputError
 from active_rmi.workflows.learners import new_learner
+from active_rmi.workflows.predictor import Predictor
 
 if TYPE_CHECKING:
     from active_rmi.learner.model import Model
@@ -23,11 +23,11 @@ FORMAT_VERSION = 1
 RECORD, BASIS, STAND_IN = "exported-model.json", "basis.h5", "initial-state.safetensors"
 
 
-class ExportedModel:
+class ExportedModel(Predictor):
     """Predicts as its campaign did. `initial_state` is the simulator's own, in place of the stand-in."""
 
     def __init__(self, folder: Path | str, initial_state: InitialState | None = None) -> None:
-        self.folder, self._initial_state = Path(folder).expanduser(), initial_state
+        self._folder, self._initial_state = Path(folder).expanduser(), initial_state
         try:
             self._record = read_json(self.folder / RECORD)
             if self._record is None:
@@ -35,7 +35,7 @@ class ExportedModel:
             if self._record["format"] > FORMAT_VERSION:
                 raise InputError(f"{self.folder} was written by a newer active-rmi. Upgrade to open it.")
             self.config = Config.model_validate(self._record["config"])
-            self.layout = Layout.from_json(self._record["layout"])
+            self._layout = Layout.from_json(self._record["layout"])
             self.assessment = Assessment(**self._record["assessment"])
         except (json.JSONDecodeError, KeyError) as error:
             raise InputError(f"{self.folder / RECORD} is damaged. Export the model again.") from error
@@ -51,19 +51,17 @@ class ExportedModel:
                 raise InputError(f"{file} is missing or cut short. Copy the whole folder again.")
 
     @property
+    def folder(self) -> Path:
+        return self._folder
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
+
+    @property
     def deviation(self) -> float:
         """The mean difference from the campaign's own predictions, as a share of the range."""
         return self._record["deviation"]
-
-    def predict(self, params: Mapping[str, object], times: Sequence[float] | None = None) -> Prediction:
-        return next(self.predict_many([params], times))
-
-    def predict_many(
-        self, points: Iterable[Mapping[str, object]], times: Sequence[float] | None = None
-    ) -> Iterator[Prediction]:
-        checked = [self.config.space.parse(point) for point in points]
-        self.layout.time_stencil(times)
-        return self.model().predict(checked, times)
 
     def model(self) -> "Model":
         return self._model

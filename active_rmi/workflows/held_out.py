@@ -1,6 +1,5 @@
 """Runs to test against or to replay: a folder of them, or fresh random ones."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,7 +23,6 @@ MAX_HELD_OUT = 10_000
 HELD_OUT_SEED = 2**32  # beyond any campaign's seed, so that no strategy draws the same points
 
 HeldOut = int | Path | str  # a number of fresh runs, or a folder
-Report = Callable[[str, int, int], None]  # what is being done, how much of it is done, and of how much
 
 
 @dataclass(frozen=True, eq=False)

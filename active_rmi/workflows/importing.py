@@ -12,6 +12,7 @@ import numpy as np
 from active_rmi.config import Config
 from active_rmi.data import professor
 from active_rmi.data.fields import Fields
+from active_rmi.data.progress import Report
 from active_rmi.data.run import Run, State
 from active_rmi.data.space import Params
 from active_rmi.data.table import Row, read_points
@@ -19,7 +20,6 @@ from active_rmi.errors import ActiveRmiError, InputError, OutputError
 from active_rmi.simulation import has_reader, load_reader, reader_version
 from active_rmi.simulators.readers import one_file
 from active_rmi.store import RawOutput, Store
-from active_rmi.workflows.held_out import Report
 from active_rmi.workflows.ledger import ANSWER_SHARE, Ledger, within_bounds
 
 PATH_HEADINGS = ("folder", "run folder", "run_folder", "directory", "dir", "workdir", "path", "file", "run")

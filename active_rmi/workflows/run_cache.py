@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from active_rmi.config import Config, LearnerSettings
+from active_rmi.data.progress import Report, silent
 from active_rmi.data.run import Proposal, Run, State, point_key
 from active_rmi.data.space import Params
 from active_rmi.executors import Executor
@@ -15,7 +16,6 @@ from active_rmi.store import Manifest, Store
 from active_rmi.store.repair import repair
 from active_rmi.workflows.changes import check_changes
 from active_rmi.workflows.dispatcher import Dispatcher
-from active_rmi.workflows.held_out import Report
 from active_rmi.workflows.reread import reread
 
 
@@ -53,7 +53,7 @@ def simulate_all(
     cache: Store,
     points: Iterable[Params],
     executor: Executor,
-    report: Report = lambda task, done, total: None,
+    report: Report = silent,
 ) -> list[Run]:
     """The ended run at each point. The caller holds the cache's claim."""
     wanted = [(cached_id(params), params) for params in points]

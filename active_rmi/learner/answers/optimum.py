@@ -16,8 +16,9 @@ from scipy.optimize import minimize
 from scipy.stats import norm, qmc
 from torch import Tensor
 
+from active_rmi.data.progress import Report, silent
 from active_rmi.learner.answers.estimator import Estimator
-from active_rmi.learner.answers.search import Report, silent, valleys
+from active_rmi.learner.answers.search import valleys
 from active_rmi.learner.failures import LIKELY_FAILURE
 from active_rmi.learner.model import COVERAGE
 

@@ -1,15 +1,7 @@
 """What the searches for an optimum and for an observation's parameters share."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.spatial import KDTree
-
-Report = Callable[[str, int, int], None]  # what is being done, how much of it is done, and of how much
-
-
-def silent(task: str, done: int, total: int) -> None:
-    """The report that goes nowhere."""
 
 
 def valleys(points: np.ndarray, costs: np.ndarray, count: int) -> np.ndarray:

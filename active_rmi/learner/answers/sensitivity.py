@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import sobol_indices, uniform
 
+from active_rmi.data.progress import Report, silent
 from active_rmi.errors import InputError
 from active_rmi.learner.answers.estimator import RESOLUTION, Estimator
-from active_rmi.learner.answers.search import Report, silent
 from active_rmi.learner.failures import LIKELY_FAILURE
 from active_rmi.learner.model import COVERAGE
 

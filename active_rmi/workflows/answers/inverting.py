@@ -9,10 +9,10 @@ import numpy as np
 
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.data.observation import UNNAMED, Observation, field_named, observe
+from active_rmi.data.progress import Report, silent
 from active_rmi.data.space import Params, Space
 from active_rmi.errors import InputError
 from active_rmi.workflows.answers.asking import CampaignSource, layout_of, opened
-from active_rmi.workflows.held_out import Report
 
 if TYPE_CHECKING:
     from active_rmi.learner.answers.inverse import Inversion
@@ -30,7 +30,7 @@ def invert(
     known: Mapping[str, object] | None = None,
     time: float | None = None,
     noise: float | Mapping[str, float] | None = None,
-    report: Report = lambda task, done, total: None,
+    report: Report = silent,
 ) -> "Inversion":
     """The parameters and time that explain a frame: a file, arrays by name, or one array.
 

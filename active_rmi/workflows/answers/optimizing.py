@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from active_rmi.data.progress import Report, silent
 from active_rmi.data.quantity import Quantity
 from active_rmi.data.run import Proposal, Run, State, spent
 from active_rmi.data.space import Params
@@ -20,7 +21,6 @@ from active_rmi.workflows.answers.asking import (
     opened,
 )
 from active_rmi.workflows.campaign import Campaign
-from active_rmi.workflows.held_out import Report
 from active_rmi.workflows.loop import Progress
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def optimize(
     workers: int | None = None,
     executor: str | None = None,
     sync: bool = False,
-    report: Report = lambda task, done, total: None,
+    report: Report = silent,
     progress: Callable[[Progress], None] = lambda progress: None,
 ) -> Optimum:
     """Search the model and simulate up to `confirm` of its best points; or else spend a `budget` on the goal.

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from active_rmi.config import Config, override
+from active_rmi.config import override
+from active_rmi.data.progress import Report, silent
 from active_rmi.data.run import point_key
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
@@ -17,9 +18,8 @@ from active_rmi.workflows.answers.asking import (
     layout_of,
     opened,
 )
-from active_rmi.workflows.campaign import Campaign
-from active_rmi.workflows.evaluate import SAME_POINT, _fresh
-from active_rmi.workflows.held_out import HeldOut, Report, stored_runs
+from active_rmi.workflows.evaluate import unseen_runs
+from active_rmi.workflows.held_out import HeldOut
 
 if TYPE_CHECKING:
     from active_rmi.learner import Sample
@@ -72,7 +72,7 @@ def quantities(
     held_out: HeldOut | None = None,
     workers: int | None = None,
     executor: str | None = None,
-    report: Report = lambda task, done, total: None,
+    report: Report = silent,
 ) -> dict[str, QuantityReport]:
     """Each quantity by name, with its errors and its values at `points`. By default, all in the config."""
     campaign = opened(campaign)
@@ -91,7 +91,7 @@ def quantities(
     from active_rmi.learner.answers.estimator import Estimator
 
     estimators = [Estimator(model, quantity) for quantity in wanted]
-    tests = [] if held_out is None else _unseen(campaign, config, held_out, report)
+    tests = [] if held_out is None else unseen_runs(campaign.store, config, model, held_out, report)
     return {
         estimator.quantity.name: QuantityReport(
             units=estimator.quantity.units,
@@ -111,7 +111,7 @@ def sensitivity(
     quantity: QuantitySource | None = None,
     *,
     samples: int | None = None,
-    report: Report = lambda task, done, total: None,
+    report: Report = silent,
 ) -> "Sensitivity":
     """The Sobol indices of a quantity, from `samples` × (parameters + 2) predictions."""
     campaign = opened(campaign)
@@ -132,21 +132,6 @@ def held_out_scores(estimator: "Estimator", tests: list["Sample"]) -> dict[str, 
     truth = np.array([estimator.quantity.of_run(test.params, data.layout, test.read) for test in tests])
     ways = estimator.predict_each_way(data.space.to_unit(test.params for test in tests))
     return {method: _score(truth - values, half_widths) for method, (values, half_widths) in ways.items()}
-
-
-def _unseen(campaign: Campaign, config: Config, held_out: HeldOut, report: Report) -> list["Sample"]:
-    data = campaign.model().data
-    runs = (
-        _fresh(campaign.store, config, held_out, report)
-        if isinstance(held_out, int)
-        else stored_runs(held_out, config)
-    )
-    gaps = [np.linalg.norm(data.points - data.space.to_unit([run.params]), axis=1).min() for run in runs]
-    if max(gaps, default=0) <= SAME_POINT:
-        raise InputError(
-            "None of those runs is held out: the campaign has learned from them all, or they failed."
-        )
-    return [run.sample(config, data.layout) for run, gap in zip(runs, gaps, strict=True) if gap > SAME_POINT]
 
 
 def _score(misses: np.ndarray, half_widths: np.ndarray | None = None) -> Score:

@@ -8,6 +8,7 @@ from pathlib import Path
 from active_rmi import plugins
 from active_rmi.config import DEFAULT_PRESET, Config, ConfigSource, load_config, override
 from active_rmi.config.decks import check_room, with_deck_formats
+from active_rmi.data.progress import Report, silent
 from active_rmi.data.run import State
 from active_rmi.data.sources import digest, essence
 from active_rmi.errors import ActiveRmiError, InputError
@@ -17,7 +18,7 @@ from active_rmi.workflows.compare.outputs import write_outputs
 from active_rmi.workflows.compare.statistics import MEASURES, Comparison, curve, tables
 from active_rmi.workflows.compare.terms import Terms, agree_terms
 from active_rmi.workflows.compare.trial import Trial, run_trial
-from active_rmi.workflows.held_out import HeldOut, Report, StoredRun, completed
+from active_rmi.workflows.held_out import HeldOut, StoredRun, completed
 from active_rmi.workflows.placement import open_checked, open_executor
 from active_rmi.workflows.run_cache import open_cache, simulate_all
 
@@ -39,7 +40,7 @@ def compare(
     round_size: int | None = None,
     workers: int | None = None,
     executor: str | None = None,
-    report: Report = lambda task, done, total: None,
+    report: Report = silent,
 ) -> Comparison:
     """Run each strategy with each surrogate, and Sobol with the first surrogate as the baseline.
 

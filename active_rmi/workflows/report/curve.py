@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from active_rmi.data.assessment import Assessment
+from active_rmi.data.progress import Report
 from active_rmi.store import Store
-from active_rmi.workflows.held_out import Report
 from active_rmi.workflows.learners import new_learner
 from active_rmi.workflows.report.forecast import FEWEST_RUNS
 

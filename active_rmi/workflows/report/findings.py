@@ -9,9 +9,9 @@ import numpy as np
 from scipy.stats import sem, t
 
 from active_rmi.data.assessment import Assessment
+from active_rmi.data.progress import Report
 from active_rmi.errors import InputError
 from active_rmi.store import Store
-from active_rmi.workflows.held_out import Report
 from active_rmi.workflows.report.curve import recorded_curve, refitted_curve
 from active_rmi.workflows.report.forecast import Forecast, forecast
 from active_rmi.workflows.report.trials import Trials, fresh, left_out, stored_held_out

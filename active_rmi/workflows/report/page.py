@@ -14,11 +14,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from active_rmi.data.atomic import publishing
+from active_rmi.data.progress import Report, silent
 from active_rmi.data.run import Run, point_key
 from active_rmi.errors import InputError
 from active_rmi.store import Store
 from active_rmi.workflows.campaign import Campaign
-from active_rmi.workflows.held_out import Report
 from active_rmi.workflows.pictures.panels import drawing
 from active_rmi.workflows.pictures.style import describe_point, label, percent
 from active_rmi.workflows.report import charts
@@ -44,7 +44,7 @@ def write_report(
     *,
     held_out: Path | str | None = None,
     refit: bool = False,
-    progress: Report = lambda task, done, total: None,
+    progress: Report = silent,
 ) -> str:
     """Write the report, and return the first sentence of its verdict. The campaign is only read.
 

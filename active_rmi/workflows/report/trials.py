@@ -10,12 +10,13 @@ from scipy.spatial.distance import cdist
 
 from active_rmi.config import LearnerSettings
 from active_rmi.data.fields import Fields
+from active_rmi.data.progress import Report
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.store import Store
 from active_rmi.workflows.changes import check_changes
 from active_rmi.workflows.evaluate import SAME_POINT
-from active_rmi.workflows.held_out import Report, stored_runs
+from active_rmi.workflows.held_out import stored_runs
 from active_rmi.workflows.pictures.style import spread
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from scipy.interpolate import BarycentricInterpolator
 from scipy.stats import norm
 
 from active_rmi.data.fields import Fields
+from active_rmi.data.progress import Report
 from active_rmi.learner.answers.doubt import Doubt, reach
 from active_rmi.learner.answers.inverse.fitting import Fit
 from active_rmi.learner.answers.inverse.problem import Problem
-from active_rmi.learner.answers.search import Report
 from active_rmi.learner.model import COVERAGE
 
 RUNS = 20

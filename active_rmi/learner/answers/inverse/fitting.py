@@ -7,8 +7,9 @@ from scipy.optimize import least_squares, lsq_linear
 from scipy.signal import find_peaks
 from scipy.stats import qmc
 
+from active_rmi.data.progress import Report
 from active_rmi.learner.answers.inverse.problem import Problem
-from active_rmi.learner.answers.search import Report, valleys
+from active_rmi.learner.answers.search import valleys
 
 SCREENED = (1, 64, 128, 256, 256, 512)  # by the number of unknown parameters, and the last for any more
 TIMING_POINTS = 16  # these are scanned over all times, to find which are worth scanning for the rest

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import chi2
 
+from active_rmi.data.progress import Report, silent
 from active_rmi.data.space import Params
 from active_rmi.learner.answers.inverse.calibration import Calibration
 from active_rmi.learner.answers.inverse.fitting import Fit, Fitter
 from active_rmi.learner.answers.inverse.problem import CLOSE_ENOUGH, Problem
-from active_rmi.learner.answers.search import Report, silent
 from active_rmi.learner.failures import LIKELY_FAILURE
 
 MARGIN = 1.5  # on the largest left-out error, before a fit is said to explain nothing

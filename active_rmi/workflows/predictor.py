@@ -1,0 +1,46 @@
+"""What a campaign and an exported model both do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from active_rmi.config import Config
+from active_rmi.data.fields import Layout, Prediction
+from active_rmi.errors import InputError
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from active_rmi.learner.model import Model
+
+
+class Predictor(ABC):
+    config: Config
+
+    @property
+    @abstractmethod
+    def folder(self) -> "Path": ...
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout | None:
+        """The field names, times and grid, once a run has completed."""
+
+    @abstractmethod
+    def model(self) -> "Model": ...
+
+    def predict(self, params: Mapping[str, object], times: Sequence[float] | None = None) -> Prediction:
+        """The fields at a point, at the campaign's times or at any between its first and last."""
+        return next(self.predict_many([params], times))
+
+    def predict_many(
+        self, points: Iterable[Mapping[str, object]], times: Sequence[float] | None = None
+    ) -> Iterator[Prediction]:
+        """Predictions one at a time, so that any number fit in memory. All input is checked first."""
+        checked = [self.config.space.parse(point) for point in points]
+        if (layout := self.layout) is None:
+            raise InputError(
+                f"No run in {self.folder} has completed yet, so there is nothing to predict from."
+            )
+        layout.time_stencil(times)
+        return self.model().predict(checked, times)
