@@ -14,14 +14,14 @@ SIGNALLED = (128 + signal.SIGINT, 128 + signal.SIGTERM, signal.SIGTERM)  # the l
 
 
 @contextmanager
-def interruptible(advice: str = RESUMING) -> Iterator[None]:
+def interruptible() -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, SystemExit) as ending:
         code = ending.code if isinstance(ending, SystemExit) else 128 + signal.SIGINT
         if code not in SIGNALLED:
             raise
-        print(advice, file=sys.stderr)
+        print(RESUMING, file=sys.stderr)
         leave(code)
 
 

@@ -58,12 +58,13 @@ def predict(
     rows = read_points(points, space)
     files = [outputs[0] / f"simulation_{index:04d}.h5" for index in range(len(rows))]
     _check_output_folder(outputs[0], files)
-    for file, prediction in zip(
-        files, campaign.predict_many([row.params for row in rows], wanted), strict=True
-    ):
+    predictions = campaign.predict_many([row.params for row in rows], wanted)
+    for file in files:
+        prediction = next(predictions)
         file.parent.mkdir(parents=True, exist_ok=True)
         write_run(file, prediction.params, prediction, units)
         _announce(file, prediction)
+        del prediction  # two large ones need not fit in memory
 
 
 def _announce(file: Path, prediction: "Prediction") -> None:

@@ -168,6 +168,11 @@ class Dataset:
         count = max(1, math.ceil(self._bytes(frames) / TABLE_BYTES))
         return [Part(group) for group in np.array_split(frames, min(count, len(frames)))]
 
+    def batches(self, frames: np.ndarray) -> list[np.ndarray]:
+        """The frames in groups that are small enough to read from one run at a time."""
+        size = max(1, int(READ_BYTES // (4 * math.prod(self.layout.shape[1:]))))
+        return [frames[start : start + size] for start in range(0, len(frames), size)]
+
     def as_lines(self, fields: Tensor) -> Tensor:
         return fields.permute(3, 0, 1, 2) if self.transposed else fields.permute(2, 0, 1, 3)
 
@@ -192,7 +197,7 @@ class Dataset:
             self._sketch = larger
         for sample in self.samples[self._filled :]:
             known = sample.key in self._survey.runs
-            for some in self._batches(frames if known else self.all_frames):
+            for some in self.batches(frames if known else self.all_frames):
                 values, wanted = sample.read(some), np.isin(some, frames)
                 if not known:
                     self._survey.add(some, values)
@@ -213,7 +218,7 @@ class Dataset:
         def fill(first: int, last: int) -> None:
             for sample, run in zip(self.samples[first:last], stored[first:last], strict=True):
                 by_frame = zip(np.split(run, ends[:-1], axis=1), extents, strict=True)
-                for some in self._batches(frames):
+                for some in self.batches(frames):
                     lines = self.as_lines(torch.from_numpy(sample.read(some)))
                     for frame, (into, (start, stop)) in zip(lines.split(1, dim=1), by_frame, strict=False):
                         into[:] = self.channels.encode(frame[..., start:stop]).numpy().reshape(into.shape)
@@ -224,10 +229,6 @@ class Dataset:
     @property
     def _extents(self) -> np.ndarray:
         return self.survey.extents[int(self.transposed)]
-
-    def _batches(self, frames: np.ndarray) -> list[np.ndarray]:
-        size = max(1, int(READ_BYTES // (4 * math.prod(self.layout.shape[1:]))))
-        return [frames[start : start + size] for start in range(0, len(frames), size)]
 
     def _bytes(self, frames: np.ndarray) -> int:
         """Of a table, with room for the copies that predicting from it makes."""

@@ -103,18 +103,19 @@ class Model:
         return (mean.values for (mean,) in self._histories(points, None, [self._mean]))
 
     def predict(self, points: Sequence[Params], times: Sequence[float] | None = None) -> Iterator[Prediction]:
-        space, factors = self.data.space, torch.tensor(self.validation.std_factors)[:, None]
+        factors = torch.tensor(self.validation.std_factors)[:, None]
         histories = self._histories(
             points, times, [self._mean, lambda estimate, out: self._std(estimate, out).mul_(factors)]
         )
-        for params, (mean, std) in zip(points, histories, strict=True):
-            point = space.to_unit([params])[0]
-            warnings = [f"{sentence} This is an extrapolation." for sentence in space.outside(params)]
-            if self.failures.chance(point[None])[0] >= LIKELY_FAILURE:
-                warnings.append("Simulations near this point have failed, so this rests on distant runs.")
-            yield Prediction(
-                mean.layout, mean.values, params, std.values, self.estimated_error(point), warnings
-            )
+        return map(self._prediction, points, histories)
+
+    def _prediction(self, params: Params, history: list[Fields]) -> Prediction:
+        (mean, std), space = history, self.data.space
+        point = space.to_unit([params])[0]
+        warnings = [f"{sentence} This is an extrapolation." for sentence in space.outside(params)]
+        if self.failures.chance(point[None])[0] >= LIKELY_FAILURE:
+            warnings.append("Simulations near this point have failed, so this rests on distant runs.")
+        return Prediction(mean.layout, mean.values, params, std.values, self.estimated_error(point), warnings)
 
     def _histories(
         self,
@@ -142,9 +143,10 @@ class Model:
                     estimate = self.surrogate.predict(point, part, without)
                     for write, into in zip(writers, result, strict=True):
                         write(estimate, data.as_lines(into[first : first + len(part.frames)]))
-                    del estimate  # it holds on to the part's table
+                    del estimate, result, into  # these hold on to the table and the results
             parts.reverse()  # the last one read is still in memory
             yield from ([Fields(layout, stencil.apply(values, axis=0)) for values in row] for row in results)
+            del results
 
     def _mean(self, estimate: Estimate, out: Tensor | None = None) -> Tensor:
         return self.data.channels.decode(estimate.mean, out)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.ndimage import maximum_filter, minimum_filter
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
 
 from active_rmi.learner.dataset import Sample
-from active_rmi.learner.measure import field_ranges, relative_error
+from active_rmi.learner.measure import field_ranges, local_range, relative_error
 from active_rmi.learner.model import COVERAGE, Model
 
 INTERFACE_JUMP = 0.1  # of the range, between a cell's neighbours
@@ -67,19 +66,24 @@ def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
     rows, baseline, estimates = [], [], []
     edge_sums, covered = np.zeros((2, len(data.layout.names)))
     edge_cells = material_cells = 0
-    for sample, neighbour, prediction in zip(held_out, nearest, model.predict(params), strict=True):
-        truth = sample.read(data.all_frames)
-        rows.append(_compare(prediction.values, truth))
-        baseline.append(_compare(data.samples[neighbour].read(data.all_frames), truth))
+    predictions = model.predict(params)
+    for sample, neighbour in zip(held_out, nearest, strict=True):
+        prediction, own, others = next(predictions), [], []
+        for frames in data.batches(data.all_frames):  # a large run is never held whole beside its prediction
+            truth, some = sample.read(frames), slice(frames[0], frames[-1] + 1)
+            own.append(_compare(prediction.values[some], truth))
+            others.append(_compare(data.samples[neighbour].read(frames), truth))
+            miss, edge = np.abs(prediction.values[some] - truth), _near_interfaces(model, truth)
+            material = data.channels.holds_material(torch.from_numpy(truth).transpose(1, 2)).numpy()
+            inside = miss <= np.float32(norm.ppf(0.5 + COVERAGE / 2)) * prediction.std[some]
+            edge_sums += (miss * edge[:, None]).sum(axis=(0, 2, 3), dtype=float)
+            covered += [np.count_nonzero(field & material) for field in inside.swapaxes(0, 1)]
+            edge_cells += int(np.count_nonzero(edge))
+            material_cells += int(np.count_nonzero(material))
+        rows.append(np.concatenate(own))
+        baseline.append(np.concatenate(others))
         estimates.append(prediction.estimated_error)
-        miss, edge = np.abs(prediction.values - truth), _near_interfaces(model, truth)
-        material = (
-            data.channels.holds_material(torch.from_numpy(truth).permute(2, 0, 1, 3)).permute(1, 0, 2).numpy()
-        )
-        inside = miss <= norm.ppf(0.5 + COVERAGE / 2) * prediction.std
-        edge_sums += (miss * edge[:, None]).sum(axis=(0, 2, 3), dtype=float)
-        covered += np.count_nonzero(inside & material[:, None], axis=(0, 2, 3))
-        edge_cells, material_cells = edge_cells + int(edge.sum()), material_cells + int(material.sum())
+        del prediction
     errors, nearest_errors = _errors(rows), _errors(baseline).by_run
     by_run, coverage, varying = errors.by_run, covered / max(material_cells, 1), errors.ranges > 0
     signs = [model.signs(point) for point in points]
@@ -117,22 +121,22 @@ def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
 
 
 def _compare(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """For each field: the mean absolute difference, and the truth's least and greatest values."""
-    miss = np.abs(predicted - truth).mean(axis=(2, 3)).mean(axis=0, dtype=float)
-    return np.array([miss, truth.min(axis=(0, 2, 3)), truth.max(axis=(0, 2, 3))])
+    """(frames, 3, fields): the mean absolute difference, and the truth's least and greatest values."""
+    cells = (2, 3)
+    return np.stack([np.abs(predicted - truth).mean(cells), truth.min(cells), truth.max(cells)], axis=1)
 
 
 def _errors(rows: list[np.ndarray]) -> Errors:
-    differences, lows, highs = np.swapaxes(rows, 0, 1)
-    return Errors(differences, field_ranges(lows.min(axis=0), highs.max(axis=0)))
+    differences, lows, highs = np.moveaxis(np.array(rows, dtype=float), 2, 0)
+    return Errors(differences.mean(axis=1), field_ranges(lows.min(axis=(0, 1)), highs.max(axis=(0, 1))))
 
 
 def _near_interfaces(model: Model, truth: np.ndarray) -> np.ndarray:
     """(frames, ny, nx): where density, or else the first field, jumps within one cell."""
     data = model.data
     index = data.layout.names.index(data.channels.roles.get("density", data.layout.names[0]))
-    jump = maximum_filter(truth[:, index], (1, 3, 3)) - minimum_filter(truth[:, index], (1, 3, 3))
-    return jump > INTERFACE_JUMP * (data.ranges[index] or np.inf)
+    jumps = local_range(torch.from_numpy(truth[:, index])).numpy()
+    return jumps > INTERFACE_JUMP * (data.ranges[index] or np.inf)
 
 
 def _correlation(values: np.ndarray, errors: np.ndarray) -> float | None:

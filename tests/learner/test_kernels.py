@@ -4,7 +4,9 @@ import numpy as np
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import maximum_filter, minimum_filter
 
+from active_rmi.learner.measure import local_range
 from active_rmi.learner.surrogates.local.kriging import Neighbours, matern
 from active_rmi.learner.table import Table
 
@@ -54,3 +56,10 @@ def test_each_neighbour_selected_is_the_one_that_lowers_the_variance_most(seed):
         assert (
             explained(picks[: step + 1]) > max(explained([*picks[:step], rival]) for rival in rivals) - 1e-4
         )
+
+
+@given(seeds, st.integers(1, 6), st.integers(1, 6))
+def test_the_local_range_is_scipys(seed, rows, columns):
+    values = np.random.default_rng(seed).normal(size=(2, rows, columns))
+    expected = maximum_filter(values, (1, 3, 3)) - minimum_filter(values, (1, 3, 3))
+    np.testing.assert_array_equal(local_range(torch.from_numpy(values)), expected)

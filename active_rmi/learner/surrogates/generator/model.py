@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool2d
 
 from active_rmi.learner.belief import GaussianBelief
 from active_rmi.learner.dataset import Dataset, Part
+from active_rmi.learner.measure import local_range
 from active_rmi.learner.surrogates import Estimate
 from active_rmi.learner.surrogates.generator.doubt import Doubt, fit_doubt
 from active_rmi.learner.surrogates.generator.frames import inputs_at
@@ -53,7 +53,7 @@ class GeneratorSurrogate:
 
         def std() -> Tensor:
             """Its errors lie where the fields are steep."""
-            steepness = max_pool2d(fields, 3, 1, 1) + max_pool2d(-fields, 3, 1, 1)
+            steepness = local_range(fields)
             steepness += SMOOTH_SHARE * steepness.mean(dim=(2, 3), keepdim=True)
             return uncertainty() * self._data.as_lines(steepness)[..., part.cells]
 
