@@ -28,7 +28,7 @@ from benchmarks.timing import median_seconds, seconds
 
 DEVICE = best_device()
 ON_GPU = DEVICE.type == "cuda"
-STEPS, TIMED_STEPS = (3000, 30) if ON_GPU else (150, 2)
+STEPS, TIMED_STEPS = (3000, 30) if ON_GPU else (80, 2)
 STUDY = {"preset": "study", "penalty": 0, "steps": STEPS, "batch": 64 if ON_GPU else 16, "passes": 1}
 
 

@@ -82,6 +82,14 @@ def test_it_is_the_same_function_as_one_made_of_torchs_own_layers(batched):
     assert any(isinstance(layer, nn.BatchNorm2d) for layer in plain.modules())
 
 
+@pytest.mark.parametrize("rows", [1, 9])
+def test_a_wide_layers_matrix_product_is_its_convolution(rows, monkeypatch):
+    network, inputs = small_network(rows)
+    convolved = network.with_rate(inputs, 0)
+    monkeypatch.setattr("active_rmi.learner.surrogates.generator.network.WIDE", 0)
+    torch.testing.assert_close(network.with_rate(inputs, 0), convolved)
+
+
 @pytest.mark.parametrize("options", [{}, {"shared": True}, {"batched": True}, {"rows": 1}])
 def test_the_time_derivative_is_that_of_finite_differences(options):
     network, inputs = small_network(**options)

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
-from torch.nn.functional import batch_norm, conv_transpose2d, linear
+from torch.nn.functional import batch_norm, conv_transpose2d, fold, linear
 
 FIRST_SIZE = 4  # cells along the longer side, before the first doubling
 EPSILON = 1e-5
+WIDE = 32  # channels for each cell
 
 
 @dataclass(frozen=True)
@@ -152,8 +153,18 @@ class Network(nn.Module):
 
 
 def _doubled(hidden: Tensor, kernel: Tensor, groups: int) -> Tensor:
-    tall = int(kernel.shape[2] > 1)
-    double = partial(conv_transpose2d, weight=kernel, stride=(1 + tall, 2), padding=(tall, 1), groups=groups)
+    tall, (rows, columns) = int(kernel.shape[2] > 1), hidden.shape[2:]
+    steps: dict[str, Any] = {"stride": (1 + tall, 2), "padding": (tall, 1)}
+
+    def double(values: Tensor) -> Tensor:
+        if groups > 1 or rows * columns * WIDE > len(kernel) or kernel.is_cuda:
+            return conv_transpose2d(values, kernel, groups=groups, **steps)
+        # With many channels on few cells, a CPU's convolution spends most of its time reordering the kernel.
+        patches = values.flatten(2).mT @ kernel.permute(0, 2, 3, 1).flatten(1)
+        patches = patches.unflatten(2, (-1, kernel.shape[1])).permute(0, 3, 2, 1).flatten(1, 2)
+        doubled = fold(patches, ((1 + tall) * rows, 2 * columns), kernel.shape[2:], **steps)
+        return doubled.contiguous(memory_format=torch.channels_last)
+
     # Left to itself, torch would also convolve with the kernel's own time derivative, which is zero.
     value, rate = forward_ad.unpack_dual(hidden)
     return double(value) if rate is None else forward_ad.make_dual(double(value), double(rate))
