@@ -33,7 +33,7 @@ def test_lines_are_summed_with_their_mirror_images_and_without_what_is_left_out(
 def test_the_nearest_are_found_among_ties_and_outside_the_avoided_group(seed, size, count):
     rng = np.random.default_rng(seed)
     known, groups = torch.tensor(rng.integers(4, size=(size, 3))).float(), torch.arange(size) % 3
-    found = Neighbours(known, groups, torch.arange(size)).nearest(known[:4], count, groups[:4])
+    found = Neighbours(known, groups).nearest(known[:4], count, groups[:4])
     distances = (known[:4, None] - known).square().sum(-1).masked_fill(groups[:4, None] == groups, torch.inf)
     assert all(len(set(row)) == len(row) for row in found.tolist())
     assert torch.equal(distances.gather(1, found).sort().values, distances.sort().values[:, : found.shape[1]])
@@ -43,7 +43,7 @@ def test_the_nearest_are_found_among_ties_and_outside_the_avoided_group(seed, si
 def test_each_neighbour_selected_is_the_one_that_lowers_the_variance_most(seed):
     points = torch.tensor(np.random.default_rng(seed).normal(size=(21, 5)))
     covariance = matern(torch.cdist(points, points) ** 2) + 1 + 0.01 * torch.eye(21)
-    neighbours = Neighbours(points[:20].float(), torch.arange(20), torch.arange(20))
+    neighbours = Neighbours(points[:20].float(), torch.arange(20))
     among = set(neighbours.nearest(points[20:].float(), 16)[0].tolist())
     picks = neighbours.informative(points[20:].float(), 7, 16, 0.01)[0].tolist()
 

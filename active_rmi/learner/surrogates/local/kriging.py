@@ -46,7 +46,8 @@ def as_targets(known: Tensor) -> Tensor:
 class Neighbours:
     """Finds the nearest of the `searched` samples. Each is in a group, which a query may have to avoid."""
 
-    def __init__(self, known: Tensor, groups: Tensor, searched: Tensor) -> None:
+    def __init__(self, known: Tensor, groups: Tensor, searched: Tensor | None = None) -> None:
+        searched = torch.arange(len(known)) if searched is None else searched
         self.known, self._searched = known.contiguous(), searched.numpy()
         self._targets, sizes = as_targets(known[searched]), groups[searched].bincount().tolist()
         self._members = [members.numpy() for members in groups[searched].argsort().split(sizes)]
