@@ -158,15 +158,19 @@ class Dataset:
             self._table = part.frames, self._loaded(part.frames)
         elif not np.isin(part.frames, self._table[0]).all():
             # Whoever comes back for other frames will come again.
-            frames = self.all_frames if self._bytes(self.all_frames) <= TABLE_BYTES else part.frames
+            frames = self.all_frames if self._bytes(self.all_frames).sum() <= TABLE_BYTES else part.frames
             self._table = None  # two would not fit
             self._table = frames, self._loaded(frames)
         return self._table[1].at(self._table[0].searchsorted(part.frames))
 
     def parts(self, frames: np.ndarray) -> list[Part]:
         """The frames in groups whose tables fit in memory."""
-        count = max(1, math.ceil(self._bytes(frames) / TABLE_BYTES))
-        return [Part(group) for group in np.array_split(frames, min(count, len(frames)))]
+        ends = self._bytes(frames).cumsum()
+        if ends[-1] <= TABLE_BYTES:
+            return [Part(frames)]
+        # Each will be read again whenever it is wanted, so there is no gain in filling memory.
+        groups = (ends - 1) // (TABLE_BYTES / 2)
+        return [Part(frames[groups == group]) for group in np.unique(groups)]
 
     def batches(self, frames: np.ndarray) -> list[np.ndarray]:
         """The frames in groups that are small enough to read from one run at a time."""
@@ -230,10 +234,7 @@ class Dataset:
     def _extents(self) -> np.ndarray:
         return self.survey.extents[int(self.transposed)]
 
-    def _bytes(self, frames: np.ndarray) -> int:
-        """Of a table, with room for the copies that predicting from it makes."""
-        cells = (
-            len(self) * np.diff(self._extents[frames.astype(int)]).clip(min=0).sum()
-            + 4 * len(frames) * self._width
-        )
-        return 4 * self.lines * self.channels.count * int(cells)
+    def _bytes(self, frames: np.ndarray) -> np.ndarray:
+        """Each frame's part of a table, with room for the copies that predicting from it makes."""
+        cells = len(self) * np.diff(self._extents[frames.astype(int)])[:, 0].clip(min=0) + 4 * self._width
+        return 4 * self.lines * self.channels.count * cells

@@ -203,6 +203,27 @@ def select(
             out[query, step] = nearest[query, pick]
 
 
+@kernel
+def whitener(covariances: np.ndarray, out: np.ndarray) -> None:
+    """The inverse of each matrix's Cholesky factor. LAPACK would wake its threads for each small one."""
+    size = covariances.shape[1]
+    rest = np.empty((size, size))
+    for index in range(len(covariances)):
+        inverse = out[index]
+        for i in range(size):
+            for j in range(size):
+                rest[i, j], inverse[i, j] = covariances[index, i, j], i == j
+        for k in range(size):
+            for i in range(k + 1, size):
+                share = rest[k, i] / rest[k, k]
+                for j in range(size):  # whole rows vectorise best
+                    rest[i, j] -= share * rest[k, j]
+                    inverse[i, j] -= share * inverse[k, j]
+            scale = 1 / np.sqrt(rest[k, k])
+            for j in range(size):
+                inverse[k, j] *= scale
+
+
 @inlined
 def _add_products(into: np.ndarray, rows: np.ndarray, count: int, pick: int, sign: float) -> None:
     """into += sign · rows[:count, pick] @ rows[:count]"""

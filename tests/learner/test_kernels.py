@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import maximum_filter, minimum_filter
 
 from active_rmi.learner.measure import local_range
-from active_rmi.learner.surrogates.local.kriging import Neighbours, matern
+from active_rmi.learner.surrogates.local.kriging import Kriging, Neighbours, matern
 from active_rmi.learner.table import Table
 
 seeds = st.integers(0, 2**32 - 1)
@@ -63,3 +63,16 @@ def test_the_local_range_is_scipys(seed, rows, columns):
     values = np.random.default_rng(seed).normal(size=(2, rows, columns))
     expected = maximum_filter(values, (1, 3, 3)) - minimum_filter(values, (1, 3, 3))
     np.testing.assert_array_equal(local_range(torch.from_numpy(values)), expected)
+
+
+def test_kriging_has_the_gradient_of_its_weights():
+    offsets = torch.tensor(np.random.default_rng(0).normal(size=(2, 5, 3)), requires_grad=True)
+    noise = torch.tensor(0.01, dtype=torch.float64, requires_grad=True)
+    direction = torch.tensor(np.random.default_rng(1).normal(size=(2, 5, 3)))
+
+    def first_weights(step):
+        return Kriging(offsets + step * direction, noise * (1 + 10 * step)).weights[:, 0].sum()
+
+    by_offsets, by_noise = torch.autograd.grad(first_weights(0), [offsets, noise])
+    slope = (first_weights(1e-3) - first_weights(-1e-3)) / 2e-3
+    assert abs((by_offsets * direction).sum() + by_noise * 10 * noise - slope) < 1e-3 * (1 + abs(slope))

@@ -81,15 +81,18 @@ class Kriging:
     """Many small GPs, from each query's neighbours' `offsets` from it: (queries, neighbours, features)."""
 
     def __init__(self, offsets: Tensor, noise: float | Tensor) -> None:
-        identity = self._identity = torch.eye(offsets.shape[1])
-        kernel = (
-            matern(squared_distances(offsets, offsets).double()) * (1 - identity) + (1 + noise) * identity
-        )
-        self._factor = torch.linalg.cholesky(kernel)
+        kernel = matern(squared_distances(offsets, offsets).double())
+        kernel.diagonal(dim1=1, dim2=2).copy_(torch.as_tensor(noise).double() + 1)
+        self._whitener = whitener = torch.empty(kernel.shape, dtype=torch.float64)
+        by_rows(kernels.whitener, [], [kernel.detach().numpy(), whitener.numpy()], 8 * kernel.numel())
+        if not whitener[:, -1, -1].isfinite().all():
+            raise ArithmeticError("the covariance of a line's neighbours is not positive definite")
         cross = matern(offsets.square().sum(-1).double())
-        solved, self._level = torch.cholesky_solve(torch.stack([cross, cross**0], -1), self._factor).unbind(
-            -1
-        )
+        sides = torch.stack([cross, torch.ones_like(cross)], dim=1)
+        both = (sides.detach() @ whitener.mT) @ whitener
+        if kernel.requires_grad:  # a step of refinement has the gradient of the solution
+            both = both + ((sides - both @ kernel) @ whitener.mT) @ whitener
+        solved, self._level = both.unbind(1)
         multiplier = (1 - solved.sum(1)) / self._level.sum(1)
         weights = solved + multiplier[:, None] * self._level
         self.weights = weights.float()
@@ -97,8 +100,8 @@ class Kriging:
 
     def amplitude(self, values: Tensor) -> Tensor:
         """The signal's size around each query, from `values` shaped (queries, neighbours, outputs)."""
-        centring = self._identity - (self._level / self._level.sum(1, keepdim=True))[:, None]
-        whitening = torch.linalg.solve_triangular(self._factor, centring, upper=False).float()
+        mean = (self._level / self._level.sum(1, keepdim=True))[:, None]
+        whitening = (self._whitener - self._whitener.sum(2, keepdim=True) * mean).float()
         return (whitening @ values).abs_().mean(dim=(1, 2))
 
 
