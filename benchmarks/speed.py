@@ -85,7 +85,7 @@ def commands(scale: int) -> dict:
 
 def guides() -> dict:
     """On the default problem: a whole loop, one turn of it, and the two ratios that we aim for."""
-    record = {"loop --budget 32": command("loop", "--budget", 32, capped=False)}
+    record = {"loop --budget 32": command("loop", "--budget", 32, capped=False)["seconds"]}
     starts = {"status": ["-m", "active_rmi", "status"], "--help": ["-m", "active_rmi", "--help"]}
     for name, words in (starts | {"import torch": ["-c", "import torch"]}).items():
         record[name] = median_seconds(lambda w=words: subprocess.check_output([sys.executable, *w]), 5)
