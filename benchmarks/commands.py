@@ -18,7 +18,7 @@ def cap() -> None:
 
 
 def command(*words: object, capped: bool = True) -> dict:
-    """Memory and core time leave out any Ray that the command starts."""
+    """Memory and core time leave out any Ray that it starts, and memory is never less than this process's."""
     began = time.perf_counter()
     line = [sys.executable, "-m", "active_rmi", *map(str, words)]
     with tempfile.TemporaryFile("w+") as output:

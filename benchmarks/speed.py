@@ -79,7 +79,7 @@ def commands(scale: int) -> dict:
     record = {}
     for name, line, call in tasks(scale):
         words = line.split() + ["--dir", "results/impact"] * (name == "import")
-        record[name] = command(*words, capped=False) | {"python_seconds": seconds(call)}
+        record[name] = {"command": command(*words, capped=False)["seconds"], "python": seconds(call)}
     return record
 
 

@@ -11,13 +11,15 @@ from isal import isal_zlib
 
 from active_rmi.data.threads import in_threads
 
+FILTERS = {"shuffle": True, "compression": "gzip", "fletcher32": True}
 MODULUS = 65_535
 
 
 def write_frames(file: h5py.File, name: str, values: np.ndarray) -> None:
-    filters = {"shuffle": True, "compression": "gzip", "compression_opts": 1, "fletcher32": True}
     chunks = (1, *values.shape[1:])
-    stored = file.create_dataset(name, values.shape, "<f4", chunks=chunks, fillvalue=np.nan, **filters)
+    stored = file.create_dataset(
+        name, values.shape, "<f4", chunks=chunks, fillvalue=np.nan, compression_opts=1, **FILTERS
+    )
     packed = [b""] * len(values)
 
     def pack(start: int, stop: int) -> None:
@@ -36,6 +38,9 @@ def write_frames(file: h5py.File, name: str, values: np.ndarray) -> None:
 
 def read_frames(stored: h5py.Dataset, frames: np.ndarray) -> np.ndarray:
     """Damage raises OSError, as in h5py: deflate has a checksum of its own."""
+    ours = FILTERS | {"chunks": (1, *stored.shape[1:]), "dtype": "<f4"}
+    if any(getattr(stored, name) != value for name, value in ours.items()):  # repacked, and not damaged
+        return stored[frames].astype("<f4")
     values = np.empty((len(frames), *stored.shape[1:]), "<f4")
     corner, size = [0] * (stored.ndim - 1), 4 * math.prod(stored.shape[1:])
     into = values.view(np.uint8).reshape(len(frames), -1, 4)

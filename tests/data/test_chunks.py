@@ -43,3 +43,11 @@ def test_a_flipped_bit_is_found():
         file["d"].id.write_direct_chunk((1, 0, 0), bytes(chunk))
         with pytest.raises(OSError, match="damaged"):
             read_frames(file["d"], np.arange(2))
+
+
+def test_a_file_that_was_repacked_is_still_read():
+    values = np.random.default_rng(0).random((4, 2, 5), np.float32)
+    with in_memory() as file:
+        for name, packing in {"plain": {}, "other": {"chunks": (2, 1, 5), "compression": "lzf"}}.items():
+            stored = file.create_dataset(name, data=values, **packing)
+            np.testing.assert_array_equal(read_frames(stored, np.array([1, 3])), values[[1, 3]])
