@@ -6,17 +6,20 @@ from typing import TYPE_CHECKING, Any
 from active_rmi.errors import ActiveRmiError, InputError, OutputError
 
 if TYPE_CHECKING:
+    from active_rmi.analysis.compare import compare
+    from active_rmi.analysis.invert import invert
+    from active_rmi.analysis.optimize import optimize
+    from active_rmi.analysis.quantities import quantities
+    from active_rmi.analysis.sensitivity import sensitivity
     from active_rmi.config import load_config
     from active_rmi.data.quantity import reads
-    from active_rmi.workflows.answers import invert, optimize, quantities, sensitivity
+    from active_rmi.viz.pictures.files import write_picture
+    from active_rmi.viz.report import write_report
+    from active_rmi.viz.viewer import view
     from active_rmi.workflows.campaign import Campaign
     from active_rmi.workflows.checking import check
-    from active_rmi.workflows.compare import compare
-    from active_rmi.workflows.exported import load_model
-    from active_rmi.workflows.pictures.files import write_picture
-    from active_rmi.workflows.report import write_report
+    from active_rmi.workflows.exported_model.loading import load_model
     from active_rmi.workflows.simulate import simulate
-    from active_rmi.workflows.viewer import view
 
 __all__ = [
     "ActiveRmiError",
@@ -42,18 +45,18 @@ __all__ = [
 _HOMES = {
     "Campaign": "workflows.campaign",
     "check": "workflows.checking",
-    "compare": "workflows.compare",
-    "invert": "workflows.answers",
+    "compare": "analysis.compare",
+    "invert": "analysis.invert",
     "load_config": "config",
-    "load_model": "workflows.exported",
-    "optimize": "workflows.answers",
-    "quantities": "workflows.answers",
+    "load_model": "workflows.exported_model.loading",
+    "optimize": "analysis.optimize",
+    "quantities": "analysis.quantities",
     "reads": "data.quantity",
-    "sensitivity": "workflows.answers",
+    "sensitivity": "analysis.sensitivity",
     "simulate": "workflows.simulate",
-    "view": "workflows.viewer",
-    "write_picture": "workflows.pictures.files",
-    "write_report": "workflows.report",
+    "view": "viz.viewer",
+    "write_picture": "viz.pictures.files",
+    "write_report": "viz.report",
 }
 
 

@@ -14,9 +14,9 @@ import numpy as np
 from active_rmi import plugins
 from active_rmi.config import Config
 from active_rmi.config.decks import place_of, placeholders, templates
-from active_rmi.data.deck import Deck
 from active_rmi.data.space import Params
 from active_rmi.errors import ActiveRmiError, InputError
+from active_rmi.io.deck import Deck
 
 SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".lua", ".pl", ".jl", ".r", ".m", ".jar")
 PROGRAM_MARKS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe")  # a script, Linux, macOS

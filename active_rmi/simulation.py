@@ -15,10 +15,10 @@ from active_rmi.config.decks import placeholders
 from active_rmi.config.loading import explain
 from active_rmi.data.fields import InitialState
 from active_rmi.data.output import finite_array
-from active_rmi.data.sources import digest, essence
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError, OutputError
 from active_rmi.executable import Executable, load_adapter
+from active_rmi.io.sources import digest, essence
 
 
 class Simulator(Protocol):

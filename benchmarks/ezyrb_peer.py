@@ -8,7 +8,7 @@ from ezyrb import GPR, POD, RBF
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
-from active_rmi.data.runfile import read_fields
+from active_rmi.io.runfile import read_fields
 from active_rmi.learner.scoring import measure
 
 TUNING_MODES = 32

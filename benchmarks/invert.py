@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from active_rmi import load_config
+from active_rmi.analysis.invert.problem import Problem
+from active_rmi.analysis.invert.verdict import solve
 from active_rmi.data.observation import observe
-from active_rmi.learner.answers.inverse import Problem, solve
 from active_rmi.simulators.impact import simulate
 from benchmarks.quantities import trained
 from benchmarks.results import save

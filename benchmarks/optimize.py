@@ -13,14 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from active_rmi import Campaign, load_config
+from active_rmi import Campaign, load_config, optimize
 from active_rmi.config import override
-from active_rmi.data.atomic import read_json, write_json
 from active_rmi.data.run import Run
-from active_rmi.data.runfile import read_fields
+from active_rmi.io.atomic import read_json, write_json
+from active_rmi.io.runfile import read_fields
 from active_rmi.simulators.impact import simulate
 from active_rmi.simulators.impact.quantities import jet_length
-from active_rmi.workflows.answers import optimize
 from benchmarks.results import save
 from benchmarks.runs import CACHE, runs
 

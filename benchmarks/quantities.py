@@ -6,10 +6,10 @@ python -m benchmarks.quantities
 from statistics import fmean
 
 from active_rmi import load_config
-from active_rmi.learner.answers.estimator import Estimator
+from active_rmi.analysis.lookup import find_quantity
+from active_rmi.analysis.quantities import held_out_scores
+from active_rmi.analysis.quantities.estimator import Estimator
 from active_rmi.learner.model import Model
-from active_rmi.workflows.answers.asking import find_quantity
-from active_rmi.workflows.answers.quantifying import held_out_scores
 from active_rmi.workflows.learners import new_learner
 from active_rmi.workflows.planner import sample, teach
 from benchmarks.results import save

@@ -14,8 +14,8 @@ from scipy.stats import qmc
 from active_rmi.config import Config, load_config, override
 from active_rmi.data.run import Run
 from active_rmi.store import Store, claimed
+from active_rmi.workflows.evaluation.run_cache import cached_id, open_cache, simulate_all
 from active_rmi.workflows.placement import open_executor
-from active_rmi.workflows.run_cache import cached_id, open_cache, simulate_all
 
 CACHE = Path(__file__).resolve().parents[1] / ".cache"
 SEEDS = {

@@ -22,7 +22,7 @@ import numpy as np
 import psutil
 
 from active_rmi import Campaign
-from active_rmi.data.runfile import read_fields
+from active_rmi.io.runfile import read_fields
 from benchmarks.results import RESULTS, load, save
 from tests import toys
 from tests.faults.sandbox import SLURM_PROGRAMS, lacking, private_network, private_slurm

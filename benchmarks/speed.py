@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import active_rmi as rmi
-from active_rmi.data.table import format_points
+from active_rmi.io.table import format_points
 from active_rmi.simulators import impact
 from active_rmi.workflows.learners import new_learner
 from active_rmi.workflows.planner import teach

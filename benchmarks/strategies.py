@@ -10,10 +10,10 @@ from dataclasses import asdict
 import numpy as np
 
 from active_rmi import Campaign, compare, load_config
+from active_rmi.analysis.compare import Comparison
+from active_rmi.analysis.compare.outputs import FILES, table
+from active_rmi.analysis.compare.statistics import geometric, runs_to_reach
 from active_rmi.simulators import burgers as burgers_solver
-from active_rmi.workflows.compare import Comparison
-from active_rmi.workflows.compare.outputs import FILES, table
-from active_rmi.workflows.compare.statistics import geometric, runs_to_reach
 from benchmarks.results import RESULTS, save
 from benchmarks.runs import CACHE, runs
 

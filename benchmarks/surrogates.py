@@ -13,10 +13,10 @@ from statistics import fmean
 import numpy as np
 from matplotlib.figure import Figure
 
+from active_rmi.analysis.compare.statistics import runs_to_reach
 from active_rmi.config import override
-from active_rmi.data.atomic import read_json, write_json
+from active_rmi.io.atomic import read_json, write_json
 from active_rmi.learner.scoring import evaluate, measure
-from active_rmi.workflows.compare.statistics import runs_to_reach
 from active_rmi.workflows.learners import new_learner
 from active_rmi.workflows.planner import sample, teach
 from benchmarks.ezyrb_peer import ezyrb_errors

@@ -7,7 +7,7 @@ the last round before two thirds of its runs. Campaigns are kept in .cache/toler
 """
 
 from active_rmi import Campaign
-from active_rmi.data.atomic import read_json, write_json
+from active_rmi.io.atomic import read_json, write_json
 from active_rmi.learner.scoring import measure
 from active_rmi.workflows.learners import new_learner
 from active_rmi.workflows.planner import sample, teach

@@ -3,7 +3,7 @@
 import shutil
 
 from active_rmi import compare
-from active_rmi.workflows.compare.outputs import FILES, table
+from active_rmi.analysis.compare.outputs import FILES, table
 from active_rmi.workflows.scaffold import EXAMPLES
 from benchmarks.results import RESULTS
 from benchmarks.runs import CACHE

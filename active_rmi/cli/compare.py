@@ -35,9 +35,9 @@ def compare(
     ] = None,
 ) -> None:
     """Compare strategies or surrogates over paired campaigns. The same command again resumes."""
+    from active_rmi.analysis.compare import compare
+    from active_rmi.analysis.compare.outputs import FILES, table
     from active_rmi.config import DEFAULT_PRESET, load_config
-    from active_rmi.workflows.compare import compare
-    from active_rmi.workflows.compare.outputs import FILES, table
 
     settings = load_config(config or DEFAULT_PRESET)
     folder = folder or Path("results", f"{settings.name}-comparison")

@@ -6,7 +6,7 @@ import typer
 
 from active_rmi.cli.counter import counter_display
 from active_rmi.cli.options import DEFAULT_FOLDER, ExecutorName, Folder, Json, Workers
-from active_rmi.data.text import columns
+from active_rmi.io.text import columns
 
 if TYPE_CHECKING:
     from active_rmi.learner.scoring import Evaluation

@@ -90,9 +90,9 @@ def suggest(
     accept_changes: AcceptChanges = False,
 ) -> None:
     """Write the next points as CSV. They stay pending until `import` brings their results."""
-    from active_rmi.data.atomic import publishing
     from active_rmi.data.run import State
-    from active_rmi.data.table import format_points, read_text
+    from active_rmi.io.atomic import publishing
+    from active_rmi.io.table import format_points, read_text
     from active_rmi.workflows.campaign import Campaign
 
     if (count is None) != pending:

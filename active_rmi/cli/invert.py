@@ -11,7 +11,7 @@ from active_rmi.cli.questions import point, table, with_range
 from active_rmi.errors import InputError
 
 if TYPE_CHECKING:
-    from active_rmi.learner.answers.inverse.verdict import Explanation, Inversion
+    from active_rmi.analysis.invert.verdict import Explanation, Inversion
 
 
 def invert(
@@ -38,12 +38,12 @@ def invert(
     as_json: Json = False,
 ) -> None:
     """Find the parameters and time that explain an observed frame."""
-    from active_rmi.workflows import answers
+    from active_rmi.analysis.invert import invert
     from active_rmi.workflows.campaign import Campaign
 
     campaign = Campaign.open(folder)
     with counter_display() as report:
-        result = answers.invert(
+        result = invert(
             campaign,
             observed,
             fields=fields or (),

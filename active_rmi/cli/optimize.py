@@ -21,8 +21,8 @@ from active_rmi.cli.options import (
 from active_rmi.cli.questions import QuantityName, measure, point, table, with_range
 
 if TYPE_CHECKING:
-    from active_rmi.workflows.answers.optimizing import Design, Optimum
-    from active_rmi.workflows.loop import Progress
+    from active_rmi.analysis.optimize import Design, Optimum
+    from active_rmi.workflows.loop.driver import Progress
 
 SHOWN = 8
 
@@ -48,8 +48,8 @@ def optimize(
     as_json: Json = False,
 ) -> None:
     """Find where a quantity is least or greatest, and confirm it with simulations."""
+    from active_rmi.analysis.optimize import optimize
     from active_rmi.cli.progress import progress_display
-    from active_rmi.workflows import answers
     from active_rmi.workflows.campaign import Campaign
 
     campaign = Campaign(folder, config, surrogate=surrogate, seed=seed, accept_changes=accept_changes)
@@ -61,7 +61,7 @@ def optimize(
             displays.close()  # a terminal shows one live display at a time
             return displays.enter_context(progress_display())
 
-        result = answers.optimize(
+        result = optimize(
             campaign,
             quantity,
             maximize=maximize,

@@ -42,7 +42,7 @@ def report(
     ] = False,
 ) -> None:
     """Write one HTML file that says how good the model is, and why."""
-    from active_rmi.workflows.report import write_report
+    from active_rmi.viz.report import write_report
 
     check_output_file(output)
     with counter_display() as progress:
@@ -61,7 +61,7 @@ def view(
     ] = False,
 ) -> None:
     """Explore the model with sliders, in a local page that follows a running campaign."""
-    from active_rmi.workflows.viewer import Viewer
+    from active_rmi.viz.viewer import Viewer
 
     with Viewer(folder, port=port, token=not no_token) as viewer:
         print(viewer.url, flush=True)
@@ -86,7 +86,7 @@ def parse_times(text: str | None) -> list[float] | None:
 
 
 def check_outputs(files: list[Path], times: list[float] | None, fields: list[str] | None) -> None:
-    from active_rmi.workflows.pictures.formats import check_picture, is_picture
+    from active_rmi.viz.pictures.formats import check_picture, is_picture
 
     for file in files:
         check_output_file(file)

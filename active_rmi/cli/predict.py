@@ -25,11 +25,11 @@ def predict(
     fields: DrawnFields = None,
 ) -> None:
     """Predict the fields at new points, with their uncertainty. --dir may also be an exported model."""
-    from active_rmi.data.runfile import write_run
-    from active_rmi.data.table import read_points
+    from active_rmi.io.runfile import write_run
+    from active_rmi.io.table import read_points
+    from active_rmi.viz.pictures.formats import chosen_fields, is_picture, usual_times
     from active_rmi.workflows.campaign import Campaign
-    from active_rmi.workflows.exported import RECORD, ExportedModel
-    from active_rmi.workflows.pictures.formats import chosen_fields, is_picture, usual_times
+    from active_rmi.workflows.exported_model.loading import RECORD, ExportedModel
 
     campaign = ExportedModel(folder) if (folder.expanduser() / RECORD).exists() else Campaign.open(folder)
     wanted = parse_times(times)
@@ -41,7 +41,7 @@ def predict(
             chosen_fields(fields, layout.names)
         for file in outputs:
             if is_picture(file):
-                from active_rmi.workflows.pictures.files import write_picture
+                from active_rmi.viz.pictures.files import write_picture
 
                 drawn = wanted or (usual_times(file, layout) if layout else None)
                 prediction = campaign.predict(params, drawn)
@@ -75,7 +75,7 @@ def _announce(file: Path, prediction: "Prediction") -> None:
 
 def _check_output_folder(folder: Path, files: list[Path]) -> None:
     """Earlier predictions may be replaced. Simulations bear the same names, and must not be."""
-    from active_rmi.data.runfile import is_prediction
+    from active_rmi.io.runfile import is_prediction
 
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. With --points, give -o a folder.")

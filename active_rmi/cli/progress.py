@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn
 from rich.progress import Progress as Bar
 
-from active_rmi.workflows.loop import Progress
+from active_rmi.workflows.loop.driver import Progress
 
 
 @contextmanager

@@ -28,7 +28,7 @@ from active_rmi.cli.questions import (
 from active_rmi.errors import InputError
 
 if TYPE_CHECKING:
-    from active_rmi.workflows.answers.quantifying import QuantityReport
+    from active_rmi.analysis.quantities import QuantityReport
 
 METHODS = {
     "fields": "From the predicted fields",
@@ -59,8 +59,8 @@ def quantities(
     as_json: Json = False,
 ) -> None:
     """Predict quantities of interest with intervals, and report their errors."""
-    from active_rmi.data.table import read_points
-    from active_rmi.workflows import answers
+    from active_rmi.analysis.quantities import quantities
+    from active_rmi.io.table import read_points
     from active_rmi.workflows.campaign import Campaign
 
     if points and assignments:
@@ -68,7 +68,7 @@ def quantities(
     campaign = Campaign(folder, config)
     rows = read_points(points, campaign.store.config.space) if points else []
     with counter_display() as report:
-        results = answers.quantities(
+        results = quantities(
             campaign,
             names or (),
             points=[parse_assignments(assignments)] if assignments else [row.params for row in rows],

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from active_rmi.cli.options import printable
-from active_rmi.data.text import columns
+from active_rmi.io.text import columns
 
 QUANTITY_HELP = "A quantity of the config, or file.py:name."
 QuantityName = Annotated[

@@ -9,7 +9,7 @@ from active_rmi.cli.options import Json, NewFolder, printable
 from active_rmi.cli.questions import QuantityConfig, QuantityName, table
 
 if TYPE_CHECKING:
-    from active_rmi.learner.answers.sensitivity import Index, Sensitivity
+    from active_rmi.analysis.sensitivity.indices import Index, Sensitivity
 
 POOR_MODEL = 0.4
 
@@ -27,11 +27,11 @@ def sensitivity(
     as_json: Json = False,
 ) -> None:
     """Share out a quantity's variance among the parameters, as Sobol indices."""
-    from active_rmi.workflows import answers
+    from active_rmi.analysis.sensitivity import sensitivity
     from active_rmi.workflows.campaign import Campaign
 
     with counter_display() as report:
-        result = answers.sensitivity(Campaign(folder, config), quantity, samples=samples, report=report)
+        result = sensitivity(Campaign(folder, config), quantity, samples=samples, report=report)
     print(json.dumps(asdict(result), indent=1) if as_json else _describe(result))
 
 

@@ -10,7 +10,7 @@ import typer
 from active_rmi.cli.options import ConfigName, ExecutorName, printable, shown
 
 if TYPE_CHECKING:
-    from active_rmi.workflows.checking import Trial
+    from active_rmi.workflows.checking import CheckedRun
 
 
 def init(
@@ -52,7 +52,7 @@ def check(
         print(_estimates(checked.trial, budget, checked.config.execution.slots))
 
 
-def _estimates(trial: "Trial", budget: int, slots: int) -> str:
+def _estimates(trial: "CheckedRun", budget: int, slots: int) -> str:
     from rich.filesize import decimal
 
     layout = trial.fields.layout

@@ -24,8 +24,8 @@ def simulate(
 ) -> None:
     """Run one simulation, outside any campaign."""
     from active_rmi.config import DEFAULT_PRESET, load_config
-    from active_rmi.data.runfile import write_run
-    from active_rmi.workflows.pictures.formats import chosen_fields, is_picture
+    from active_rmi.io.runfile import write_run
+    from active_rmi.viz.pictures.formats import chosen_fields, is_picture
     from active_rmi.workflows.simulate import simulate
 
     settings, wanted = load_config(config or DEFAULT_PRESET), parse_times(times)
@@ -55,7 +55,7 @@ def simulate(
             write_run(kept[0], params, run, settings.units)
         raise InputError(f"{error} Nothing is drawn, but the run is kept in {kept[0]}.") from error
     for file in pictures:
-        from active_rmi.workflows.pictures.files import write_picture
+        from active_rmi.viz.pictures.files import write_picture
 
         write_picture(file, run, units=settings.units, params=params, times=wanted, fields=names)
         print(f"Wrote {file}: {', '.join(names)}.")

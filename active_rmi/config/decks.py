@@ -8,10 +8,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from active_rmi.config.schema import Config, SimulatorSettings
-from active_rmi.data.deck import Deck, Placeholder
 from active_rmi.data.space import Parameter
-from active_rmi.data.table import read_bytes
 from active_rmi.errors import InputError
+from active_rmi.io.deck import Deck, Placeholder
+from active_rmi.io.table import read_bytes
 
 BUILT_IN_NAMES = ("workdir", "cores", "gpus", "python")
 

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from active_rmi.config.decks import with_deck_formats
 from active_rmi.config.schema import Config
-from active_rmi.data.table import read_text
 from active_rmi.errors import InputError
+from active_rmi.io.table import read_text
 
 ConfigSource = Config | Mapping[str, Any] | Path | str
 DEFAULT_PRESET = "impact"

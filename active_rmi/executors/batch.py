@@ -15,11 +15,11 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from active_rmi.config import Execution
-from active_rmi.data.atomic import publishing, read_json, write_json
 from active_rmi.data.run import State
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.executors import NeverStarted
 from active_rmi.executors.slot import SUPERVISOR_COMMAND, thread_limits
+from active_rmi.io.atomic import publishing, read_json, write_json
 from active_rmi.store import Attempt, Store
 
 LOOK_SECONDS = 1.0  # between looks at the runs' own files

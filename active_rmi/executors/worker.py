@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from active_rmi.data.fields import Fields
 from active_rmi.data.run import Run
-from active_rmi.data.runfile import read_fields, write_run
 from active_rmi.errors import ActiveRmiError
 from active_rmi.executable import Executable
+from active_rmi.io.runfile import read_fields, write_run
 from active_rmi.simulation import (
     load_reader,
     load_simulator,

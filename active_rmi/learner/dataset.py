@@ -15,10 +15,10 @@ from active_rmi.data.fields import InitialState, Layout
 from active_rmi.data.sizes import sketch_frames, sketch_stride
 from active_rmi.data.space import Params, Space
 from active_rmi.data.threads import in_threads
-from active_rmi.learner.channels import Channels, find_conventions
+from active_rmi.learner.encoding import Channels, find_conventions
 from active_rmi.learner.initial_states import on_unit_cube
 from active_rmi.learner.measure import field_ranges, relative_error
-from active_rmi.learner.survey import Survey
+from active_rmi.learner.statistics import Survey
 from active_rmi.learner.table import Table
 
 TABLE_BYTES = 2.0e9  # the most that one table of frames may take, over all runs

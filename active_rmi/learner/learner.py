@@ -13,20 +13,20 @@ from active_rmi.config import LearnerSettings, Physics
 from active_rmi.data.assessment import Assessment
 from active_rmi.data.fields import InitialState, Layout, Prediction
 from active_rmi.data.run import Proposal, point_key
-from active_rmi.data.sources import digest
 from active_rmi.data.space import Params, Space
 from active_rmi.errors import ActiveRmiError, InputError
-from active_rmi.learner.assess import assess
+from active_rmi.io.sources import digest
+from active_rmi.learner.context import TrainingContext
 from active_rmi.learner.dataset import Dataset, Sample
-from active_rmi.learner.failures import FailureModel
 from active_rmi.learner.menu import Choice, Menu
 from active_rmi.learner.model import Model
+from active_rmi.learner.pool import CandidatePool
+from active_rmi.learner.statistics import Survey
 from active_rmi.learner.strategies import Strategy
 from active_rmi.learner.strategies.sobol import sobol
-from active_rmi.learner.survey import Survey
-from active_rmi.learner.vacancies import Vacancies
-from active_rmi.learner.validation import Validation
-from active_rmi.learner.workshop import Workshop
+from active_rmi.learner.uncertainty.assess import assess
+from active_rmi.learner.uncertainty.failures import FailureModel
+from active_rmi.learner.uncertainty.validation import Validation
 
 FEWEST_RUNS = 3  # for a model, and for cross-validating it
 STATE_VERSION = 2
@@ -46,12 +46,12 @@ class Learner:
         settings: LearnerSettings,
         physics: Physics,
         initial_state: InitialState | None = None,
-        workshop: Workshop | None = None,
+        context: TrainingContext | None = None,
     ) -> None:
         self.space, self.settings = space, settings
         self.trouble: str | None = None  # why the last fit failed
         self._physics, self._initial_state = physics, initial_state
-        self._workshop = workshop or Workshop(settings.generator)
+        self._context = context or TrainingContext(settings.generator)
         self._strategy = plugins.load(settings.strategy, "strategies")
         self._surrogate = plugins.load(settings.surrogate, "surrogates")
         self._indicators = {
@@ -119,7 +119,7 @@ class Learner:
         ]
         taken = self.space.to_unit([*ended.values(), *unseen, *self._void])
         menu = Menu(
-            vacancies=Vacancies(self.space, taken, pool),
+            pool=CandidatePool(self.space, taken, pool),
             model_source=self.model,
             unseen=self.space.to_unit(unseen),
             spent=len(taken) - sum(sample.free for sample in self._samples.values()),
@@ -129,10 +129,10 @@ class Learner:
             memory=self._state.setdefault("memory", {}),
         )
         proposals: list[Proposal] = []
-        while len(proposals) < count and not menu.vacancies.exhausted:
+        while len(proposals) < count and not menu.pool.exhausted:
             origin, choice = self._choose(menu, strategy)
-            point = menu.vacancies.settle(choice.point, menu.rng)
-            proposals.append(Proposal(menu.vacancies.params(point), origin, choice.scores))
+            point = menu.pool.settle(choice.point, menu.rng)
+            proposals.append(Proposal(menu.pool.params(point), origin, choice.scores))
             menu.take(point)
         return proposals
 
@@ -187,8 +187,8 @@ class Learner:
     def _fit(self, data: Dataset) -> Model:
         runs = sorted(self._samples)
         unchanged = self._state.get("runs") == runs
-        lent = "workshop" in inspect.signature(self._surrogate).parameters
-        surrogate = self._surrogate(workshop=self._workshop) if lent else self._surrogate()
+        lent = "context" in inspect.signature(self._surrogate).parameters
+        surrogate = self._surrogate(context=self._context) if lent else self._surrogate()
         try:
             rng = None if unchanged else self._rng(FITTING, len(data))
             fitted = surrogate.fit(data, self._state.get("surrogate", {}), rng)

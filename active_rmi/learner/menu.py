@@ -9,11 +9,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
-from active_rmi.learner.belief import Belief
-from active_rmi.learner.error_model import Signs
-from active_rmi.learner.failures import LIKELY_FAILURE
 from active_rmi.learner.model import Model
-from active_rmi.learner.vacancies import Vacancies
+from active_rmi.learner.pool import CandidatePool
+from active_rmi.learner.uncertainty.belief import Belief
+from active_rmi.learner.uncertainty.error_model import Signs
+from active_rmi.learner.uncertainty.failures import LIKELY_FAILURE
 
 SPREAD_CANDIDATES = 128
 REFINED_CANDIDATES = 96
@@ -31,7 +31,7 @@ class Choice:
 class Menu:
     """Points are rows of the unit cube. What needs the model is worked out only if a strategy asks."""
 
-    vacancies: Vacancies
+    pool: CandidatePool
     model_source: Callable[[], Model]
     unseen: np.ndarray  # points that are pending or failed: taken, but not in the model
     spent: int  # how many points the campaign has chosen so far
@@ -42,12 +42,12 @@ class Menu:
 
     @property
     def dimension(self) -> int:
-        return self.vacancies.space.dimension
+        return self.pool.space.dimension
 
     @property
     def taken(self) -> np.ndarray:
         """Every point that is completed, failed, pending or already in this batch."""
-        return self.vacancies.taken
+        return self.pool.taken
 
     @cached_property
     def model(self) -> Model:
@@ -71,7 +71,7 @@ class Menu:
     @property
     def usable(self) -> np.ndarray:
         """Which candidates are not yet taken, and not likely to fail while there are others."""
-        vacant = self.vacancies.are_vacant(self.candidates)
+        vacant = self.pool.are_vacant(self.candidates)
         safe = vacant & (self.failure_chance < LIKELY_FAILURE)
         return safe if safe.any() else vacant
 
@@ -124,7 +124,7 @@ class Menu:
 
     def take(self, point: np.ndarray) -> None:
         """Add a point to the batch. This is the learner's to call."""
-        self.vacancies.take(point)
+        self.pool.take(point)
         self.spent += 1
         self.unseen = np.vstack([self.unseen, point])
         if "_belief" in self.__dict__:
@@ -137,14 +137,14 @@ class Menu:
     @cached_property
     def _candidates(self) -> tuple[np.ndarray, int]:
         """The candidates, and how many of them are the evenly spread ones."""
-        spread = self.vacancies.nearest(qmc.Sobol(self.dimension, rng=self.rng).random(SPREAD_CANDIDATES))
+        spread = self.pool.nearest(qmc.Sobol(self.dimension, rng=self.rng).random(SPREAD_CANDIDATES))
         doubt = self.model.surrogate.belief(spread).variance() * (
             self.model.failures.chance(spread) < LIKELY_FAILURE
         )
         seeds = self.rng.choice(spread[np.argsort(-doubt)[:REFINED_SEEDS]], REFINED_CANDIDATES)
         steps = self.rng.choice(REFINEMENT_STEPS, (len(seeds), 1)) * self.rng.normal(size=seeds.shape)
         # Clipping puts some on the faces and in the corners, where errors are largest.
-        points = np.vstack([spread, self.vacancies.nearest(np.clip(seeds + steps, 0, 1))])
+        points = np.vstack([spread, self.pool.nearest(np.clip(seeds + steps, 0, 1))])
         first = np.sort(np.unique(points, axis=0, return_index=True)[1])
         return points[first], int((first < len(spread)).sum())
 

@@ -16,11 +16,11 @@ from active_rmi.data.fields import Fields, Prediction
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.learner.dataset import Dataset
-from active_rmi.learner.error_model import UNCERTAINTY, Signs
-from active_rmi.learner.failures import LIKELY_FAILURE, FailureModel
 from active_rmi.learner.indicators import Indicator
 from active_rmi.learner.surrogates import Estimate, Surrogate
-from active_rmi.learner.validation import Validation
+from active_rmi.learner.uncertainty.error_model import UNCERTAINTY, Signs
+from active_rmi.learner.uncertainty.failures import LIKELY_FAILURE, FailureModel
+from active_rmi.learner.uncertainty.validation import Validation
 
 VALIDATED_RUNS = 48
 CALIBRATED_RUNS = 22

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from active_rmi.learner import kernels
+from active_rmi.learner import compiled
+from active_rmi.learner.jit import by_rows
 
 
 @dataclass(frozen=True)
@@ -40,17 +41,17 @@ class Table:
 
     def blend(self, chosen: Tensor, weights: Tensor, parity: Tensor | None = None) -> Tensor:
         """A weighted sum for each row of `chosen`. `parity` is each channel's sign in a mirror image."""
-        return self._apply(kernels.blend, chosen, weights, parity)
+        return self._apply(compiled.blend, chosen, weights, parity)
 
     def spread(self, chosen: Tensor, centre: Tensor, parity: Tensor | None = None) -> Tensor:
         """The mean distance of the chosen lines from `centre`, cell by cell."""
-        return self._apply(kernels.spread, chosen, centre.flatten(1), parity)
+        return self._apply(compiled.spread, chosen, centre.flatten(1), parity)
 
-    def _apply(self, kernel: Callable, chosen: Tensor, by_line: Tensor, parity: Tensor | None) -> Tensor:
+    def _apply(self, loop: Callable, chosen: Tensor, by_line: Tensor, parity: Tensor | None) -> Tensor:
         out = np.empty((len(chosen), np.prod(self.shape)), np.float32)
         by_channel = np.ones(self.shape[1], np.float32) if parity is None else parity.numpy()
         signs = by_channel[self.places // self.shape[2] % self.shape[1]]
         own = [chosen.contiguous().numpy(), by_line.contiguous().numpy(), out]
         size = chosen.numel() * len(self.places) / 4  # sums go far quicker than most work on as many bytes
-        kernels.by_rows(kernel, [self.stored, self.spans, self.places, signs], own, size)
+        by_rows(loop, [self.stored, self.spans, self.places, signs], own, size)
         return torch.from_numpy(out).view(-1, *self.shape)

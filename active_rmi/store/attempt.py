@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from active_rmi.data.atomic import read_json, write_json
-from active_rmi.data.sources import digest
+from active_rmi.io.atomic import read_json, write_json
+from active_rmi.io.sources import digest
 
 TAIL_BYTES = 4000
 FULL_DISK_BYTES = 65536

@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from active_rmi.data.atomic import read_json
 from active_rmi.errors import InputError
+from active_rmi.io.atomic import read_json
 from active_rmi.store.presence import present, who_is_present
 
 BUSY = "is already running this campaign. Wait for it, end it with `stop`, or choose another --dir."

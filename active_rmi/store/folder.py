@@ -12,11 +12,11 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from active_rmi.config import Config
-from active_rmi.data.atomic import DamagedFile, read_json, write_json
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.data.run import Proposal, Run, State
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
+from active_rmi.io.atomic import DamagedFile, read_json, write_json
 from active_rmi.store.attempt import Attempt
 
 FORMAT_VERSION = 1
@@ -160,7 +160,7 @@ class Store:
 
     def publish(self, run: Run, fields: Fields, by: Attempt | None = None) -> None:
         """Store a run's output on the campaign's layout. A superseded attempt gets an OSError."""
-        from active_rmi.data.runfile import write_run  # `status` need not wait for h5py
+        from active_rmi.io.runfile import write_run  # `status` need not wait for h5py
 
         def deliver(target: Path, content: Fields) -> None:
             written = by.outbox / target.name if by else target

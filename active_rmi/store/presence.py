@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from active_rmi.data.atomic import DamagedFile, read_json, write_json
+from active_rmi.io.atomic import DamagedFile, read_json, write_json
 
 HEARTBEAT_SECONDS = 10
 SILENT_SECONDS = 120  # after this, a process on another machine counts as dead

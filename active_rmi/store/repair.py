@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from active_rmi.data.atomic import DRAFTS, DamagedFile, discard_if_abandoned, read_json
 from active_rmi.data.run import Run
+from active_rmi.io.atomic import DRAFTS, DamagedFile, discard_if_abandoned, read_json
 from active_rmi.store.folder import Store
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ def is_truncated(result: Path) -> bool:
 
 def is_damaged(result: Path) -> bool:
     """This reads every frame, and so checks its checksum."""
-    from active_rmi.data.runfile import read_fields
+    from active_rmi.io.runfile import read_fields
 
     return _fails(read_fields, result)
 

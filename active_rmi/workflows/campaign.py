@@ -20,24 +20,24 @@ from active_rmi.store import Manifest, Store, check_unclaimed, claimed, running_
 from active_rmi.store.repair import is_damaged, repair, set_result_aside
 from active_rmi.workflows.changes import check_changes
 from active_rmi.workflows.checking import check_learner
-from active_rmi.workflows.dispatcher import Dispatcher, describe_failure
-from active_rmi.workflows.evaluate import evaluate
-from active_rmi.workflows.exported import ExportedModel
-from active_rmi.workflows.exporting import export
-from active_rmi.workflows.held_out import HeldOut
-from active_rmi.workflows.importing import Imported, Importer
+from active_rmi.workflows.evaluation.held_out import HeldOut
+from active_rmi.workflows.evaluation.scores import evaluate
+from active_rmi.workflows.exchange.exporting import export
+from active_rmi.workflows.exchange.external import ExternalResults
+from active_rmi.workflows.exchange.importing import Imported, Importer
+from active_rmi.workflows.exported_model.loading import ExportedModel
+from active_rmi.workflows.exported_model.saving import check_export, export_model
 from active_rmi.workflows.jobs import cancel_jobs, check_no_job_is_abandoned, queued
-from active_rmi.workflows.ledger import Ledger
 from active_rmi.workflows.limits import MAX_RUNS, check_memory, check_runs, check_scale
-from active_rmi.workflows.loop import Ending, Loop, Progress
-from active_rmi.workflows.model_export import check_export, export_model
+from active_rmi.workflows.loop.dispatcher import Dispatcher, describe_failure
+from active_rmi.workflows.loop.driver import Ending, Loop, Progress
+from active_rmi.workflows.loop.walltime import Walltime
 from active_rmi.workflows.placement import on_cluster, open_placement
 from active_rmi.workflows.planner import Planner, Request
 from active_rmi.workflows.predictor import Predictor
 from active_rmi.workflows.reread import reread
 from active_rmi.workflows.resettle import longer_layout, resettle
 from active_rmi.workflows.status import Status, read_status
-from active_rmi.workflows.walltime import Walltime
 
 if TYPE_CHECKING:
     from active_rmi.learner.model import Model
@@ -186,14 +186,14 @@ class Campaign(Predictor):
         fields = None if output is None else self.config.output.read(output)
         if not self.store.exists():
             self._save(self._checked_manifest())
-        ledger = Ledger(self.store, self.config.space)
-        run = ledger.find(params)
+        external = ExternalResults(self.store, self.config.space)
+        run = external.find(params)
         if run and run.file and is_damaged(run.file):
             set_result_aside(run)
-            ledger = Ledger(self.store, self.config.space)
+            external = ExternalResults(self.store, self.config.space)
         elif run and run.file:
             raise InputError(f"Run {run.id} already has a result for {params}.")
-        return ledger.record(params, fields or failure, "told")
+        return external.record(params, fields or failure, "told")
 
     def import_runs(self, source: Path | str, report: Report = silent) -> Imported:
         """Add the runs of a folder in Professor's layout, or of a CSV of points and run folders."""

@@ -11,12 +11,12 @@ import numpy as np
 from active_rmi import plugins
 from active_rmi.config import Config, ConfigSource, load_config, override
 from active_rmi.data.fields import Fields
-from active_rmi.data.runfile import read_fields
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.executable import Executable
 from active_rmi.executors.batch import BatchExecutor
 from active_rmi.executors.slot import Slot
+from active_rmi.io.runfile import read_fields
 from active_rmi.simulation import (
     check_initial_state,
     check_simulator,
@@ -32,7 +32,7 @@ INITIAL_MISMATCH = 0.05  # of the field's range, on average: more than a differe
 
 
 @dataclass(frozen=True)
-class Trial:
+class CheckedRun:
     fields: Fields
     seconds: float  # with no time in a queue
     result_bytes: int
@@ -51,7 +51,7 @@ class Checked:
     point: Params  # the centre of the space
     shown: dict[str, str] = field(default_factory=dict)  # the decks, command and job script there, by name
     warnings: list[str] = field(default_factory=list)
-    trial: Trial | None = None
+    trial: CheckedRun | None = None
 
 
 def check(config: ConfigSource, *, run: bool = False, executor: str | None = None) -> Checked:
@@ -133,10 +133,12 @@ def _show_job(checked: Checked, executor: BatchExecutor, attempt: Attempt) -> No
         checked.warnings.append(f"The queue takes no job just now: {doubt}")
 
 
-def _measured(attempt: Attempt, result: Path) -> Trial:
+def _measured(attempt: Attempt, result: Path) -> CheckedRun:
     assert attempt.started is not None
     raw = sum(file.lstat().st_size for file in attempt.folder.rglob("*") if not file.is_dir())
-    return Trial(read_fields(result), result.stat().st_mtime - attempt.started, result.stat().st_size, raw)
+    return CheckedRun(
+        read_fields(result), result.stat().st_mtime - attempt.started, result.stat().st_size, raw
+    )
 
 
 def _review(checked: Checked, fields: Fields) -> None:

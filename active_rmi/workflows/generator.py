@@ -9,8 +9,8 @@ from gest_api.vocs import VOCS, ContinuousVariable
 from active_rmi.config import ConfigSource, load_config
 from active_rmi.errors import InputError, OutputError
 from active_rmi.workflows.campaign import Campaign
-from active_rmi.workflows.importing import read_output
-from active_rmi.workflows.ledger import Ledger
+from active_rmi.workflows.exchange.external import ExternalResults
+from active_rmi.workflows.exchange.importing import read_output
 
 PATH_OUTPUT = "folder"
 
@@ -55,7 +55,7 @@ class FieldGenerator(Generator):
         campaign, space = self.campaign, self.campaign.config.space
         for result in results:
             params = space.parse({name: result[name] for name in space.names})
-            known = Ledger(campaign.store, space).find(params)
+            known = ExternalResults(campaign.store, space).find(params)
             if known and known.file:
                 continue
             try:

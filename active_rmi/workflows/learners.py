@@ -32,12 +32,12 @@ def new_learner(
     import torch
 
     from active_rmi.learner import Learner
-    from active_rmi.learner.workshop import Workshop
+    from active_rmi.learner.context import TrainingContext
 
     torch.set_num_threads(threads or min(available_cores(), MAX_THREADS))
-    workshop = Workshop(config.learner.generator, checkpoints, work_together)
+    context = TrainingContext(config.learner.generator, checkpoints, work_together)
     learner = Learner(
-        config.space, config.learner, config.physics, initial_state or load_initial_state(config), workshop
+        config.space, config.learner, config.physics, initial_state or load_initial_state(config), context
     )
     learner.restore(state or {})
     return learner

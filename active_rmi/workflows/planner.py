@@ -13,9 +13,9 @@ from active_rmi.data.run import Proposal, Run, State
 from active_rmi.data.space import Params
 from active_rmi.store import Store, running_loop
 from active_rmi.store.repair import DamagedResult, checked, is_truncated
-from active_rmi.workflows.dispatcher import FAILURES_WITH_NO_SUCCESS
 from active_rmi.workflows.learners import stored_learner
 from active_rmi.workflows.limits import check_memory, check_scale
+from active_rmi.workflows.loop.dispatcher import FAILURES_WITH_NO_SUCCESS
 
 if TYPE_CHECKING:
     from active_rmi.learner import Learner, Sample
@@ -178,6 +178,6 @@ def _key(run: Run) -> str:
 
 
 def _read(file: Path, frames: Any) -> Any:
-    from active_rmi.data.runfile import read_fields
+    from active_rmi.io.runfile import read_fields
 
     return checked(read_fields, file, frames).values

@@ -8,7 +8,7 @@ from active_rmi.errors import ActiveRmiError
 from active_rmi.executors.slot import Slot
 from active_rmi.simulation import has_reader, reader_version, simulator_version
 from active_rmi.store import Store
-from active_rmi.workflows.dispatcher import describe_failure
+from active_rmi.workflows.loop.dispatcher import describe_failure
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from active_rmi.data.fields import Layout
 from active_rmi.data.run import Run
-from active_rmi.data.runfile import read_fields, read_layout, write_run
 from active_rmi.errors import OutputError
+from active_rmi.io.runfile import read_fields, read_layout, write_run
 from active_rmi.store import Store
 
 

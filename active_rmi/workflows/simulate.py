@@ -9,14 +9,14 @@ from pathlib import Path
 from active_rmi.config import DEFAULT_PRESET, Config, ConfigSource, load_config
 from active_rmi.data.fields import Fields
 from active_rmi.data.run import Proposal
-from active_rmi.data.runfile import read_fields
 from active_rmi.data.space import Params
 from active_rmi.data.threads import available_cores
 from active_rmi.errors import ActiveRmiError
 from active_rmi.executors.slot import Slot
+from active_rmi.io.runfile import read_fields
 from active_rmi.simulation import check_simulator
 from active_rmi.store import Attempt, Manifest, Store
-from active_rmi.workflows.dispatcher import describe_failure
+from active_rmi.workflows.loop.dispatcher import describe_failure
 
 
 def simulate(

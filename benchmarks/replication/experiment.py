@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from active_rmi.config.generator import GeneratorSettings
-from active_rmi.data.atomic import read_json, write_json
 from active_rmi.data.evidence import Evidence
 from active_rmi.data.fields import Fields
-from active_rmi.data.sources import digest
+from active_rmi.io.atomic import read_json, write_json
+from active_rmi.io.sources import digest
 from active_rmi.learner.device import best_device
 from active_rmi.learner.indicators.totals import mass_variance, momentum_variance
 from active_rmi.learner.scoring import measure

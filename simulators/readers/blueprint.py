@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 
 from active_rmi.data.output import Output
-from active_rmi.data.professor import SUFFIXES, in_natural_order, opened
 from active_rmi.errors import OutputError
+from active_rmi.io.professor import SUFFIXES, in_natural_order, opened
 from active_rmi.simulators.readers.patches import Patch, averaged, edges_for
 
 AXES = ("x", "y")

@@ -6,9 +6,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from active_rmi.data import professor
 from active_rmi.data.output import Output
 from active_rmi.errors import OutputError
+from active_rmi.io import professor
 
 
 def read_professor(workdir: Path, output: Output, file: str | None = None) -> dict[str, np.ndarray]:

@@ -197,7 +197,7 @@ def test_stop_takes_back_waiting_jobs_and_lets_running_ones_finish(tmp_path, que
 def test_at_the_walltime_jobs_stay_in_the_queue(tmp_path, queue, monkeypatch):
     def let_time_run_out(progress):
         if list(queue.folder.glob("*.job")):
-            monkeypatch.setattr("active_rmi.workflows.walltime.Walltime.left", 0)
+            monkeypatch.setattr("active_rmi.workflows.loop.walltime.Walltime.left", 0)
 
     (queue.folder / "full").touch()
     outcome = Project(tmp_path).on_slurm().campaign.run(1, walltime="1h", report=let_time_run_out)

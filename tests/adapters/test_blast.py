@@ -11,7 +11,7 @@ import toys
 
 from active_rmi import InputError, OutputError, check, load_config, simulate
 from active_rmi.data.output import Output
-from active_rmi.data.runfile import write_run
+from active_rmi.io.runfile import write_run
 from active_rmi.simulation import load_initial_state
 from active_rmi.simulators import blast, impact
 from active_rmi.simulators.impact import geometry

@@ -10,7 +10,7 @@ from helpers import alive
 
 from active_rmi import ActiveRmiError, Campaign, InputError, check, simulate
 from active_rmi.data.run import Proposal
-from active_rmi.data.runfile import read_fields
+from active_rmi.io.runfile import read_fields
 
 POINT = {"a": 1.5, "k": 2.0}
 

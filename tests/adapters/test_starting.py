@@ -9,7 +9,7 @@ import toys
 from helpers import TOYS, toy_config
 
 import active_rmi
-from active_rmi.data.runfile import read_fields
+from active_rmi.io.runfile import read_fields
 from active_rmi.workflows.scaffold import kinds
 
 

@@ -7,13 +7,12 @@ import toys
 from answers import exact
 from helpers import FRONT, TOYS
 
-from active_rmi import InputError
+from active_rmi import InputError, invert
 from active_rmi.data.fields import Layout
 from active_rmi.data.observation import observe
-from active_rmi.data.observation_files import read_mask, read_observed
 from active_rmi.data.output import Output
-from active_rmi.data.runfile import write_run
-from active_rmi.workflows.answers import invert
+from active_rmi.io.observation_files import read_mask, read_observed
+from active_rmi.io.runfile import write_run
 
 TRUTH, TIME = {"a": 1.37, "c": 0.6}, 0.43
 GRID = Layout(("rho", "p"), np.arange(2.0), np.arange(3.0), np.array([10.0, 20.0]))

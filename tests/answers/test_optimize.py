@@ -7,11 +7,10 @@ import pytest
 from answers import exact
 from helpers import COMMAND
 
-from active_rmi import Campaign, InputError
+from active_rmi import Campaign, InputError, optimize
+from active_rmi.analysis.lookup import find_quantity
+from active_rmi.analysis.optimize import Aim
 from active_rmi.data.run import Proposal
-from active_rmi.workflows.answers import optimize
-from active_rmi.workflows.answers.asking import find_quantity
-from active_rmi.workflows.answers.optimizing import Aim
 
 STAIRS = {"n": {"low": 1, "high": 9, "integer": True}, "rate": {"low": 0.01, "high": 100, "scale": "log"}}
 

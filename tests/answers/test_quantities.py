@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from answers import exact
 
-from active_rmi import Campaign, InputError, simulate
+from active_rmi import Campaign, InputError, invert, optimize, quantities, reads, sensitivity, simulate
+from active_rmi.analysis.intervals import Doubt, reach
 from active_rmi.data.fields import Fields, Layout
-from active_rmi.learner.answers.doubt import Doubt, reach
 from active_rmi.simulators.impact.quantities import jet_length, jet_speed
-from active_rmi.workflows.answers import invert, optimize, quantities, reads, sensitivity
 
 CELL = 0.07
 

@@ -7,9 +7,9 @@ import toys
 from helpers import WAVE, Bench, toy_config, toy_file
 
 from active_rmi import InputError, compare
+from active_rmi.analysis.compare.statistics import curve
 from active_rmi.data.output import Output
-from active_rmi.data.runfile import write_run
-from active_rmi.workflows.compare.statistics import curve
+from active_rmi.io.runfile import write_run
 
 BUDGETS = np.array([8, 16, 24, 32, 48, 64])
 

@@ -7,7 +7,7 @@ from helpers import toy_config, toy_file
 
 from active_rmi import Campaign, InputError
 from active_rmi.data.output import Output
-from active_rmi.data.runfile import write_run
+from active_rmi.io.runfile import write_run
 
 
 @pytest.fixture(scope="module")

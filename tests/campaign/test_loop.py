@@ -7,7 +7,7 @@ import toys
 from helpers import TOYS, WAVE, alive, toy_config
 
 from active_rmi import ActiveRmiError, Campaign, InputError, OutputError, simulate
-from active_rmi.data.runfile import read_fields
+from active_rmi.io.runfile import read_fields
 from active_rmi.store import claimed
 
 

@@ -10,7 +10,7 @@ import toys
 from helpers import FRONT, TOYS, WAVE, Bench
 
 from active_rmi import Campaign, InputError, load_model
-from active_rmi.data.runfile import read_fields
+from active_rmi.io.runfile import read_fields
 
 POINT = {"depth": 0.06, "k": 22, "phase": 1}
 WITHOUT_RAY = """

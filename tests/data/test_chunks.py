@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from active_rmi.data.chunks import fletcher32, read_frames, write_frames
+from active_rmi.io.chunks import fletcher32, read_frames, write_frames
 
 
 def in_memory():

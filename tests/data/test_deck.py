@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from active_rmi import load_config
-from active_rmi.data.deck import Deck
 from active_rmi.executable import Executable
+from active_rmi.io.deck import Deck
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False), st.integers())

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from active_rmi import OutputError
 from active_rmi.data.output import Output
-from active_rmi.data.runfile import read_fields, write_run
+from active_rmi.io.runfile import read_fields, write_run
 
 
 def plane(t=(0, 0.5, 1), y=(0, 1, 2, 3), x=(0, 2)):

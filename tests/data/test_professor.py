@@ -6,8 +6,8 @@ from helpers import WAVE
 
 from active_rmi import OutputError, load_config
 from active_rmi.data.output import Output
-from active_rmi.data.professor import read_professor, run_files
-from active_rmi.data.runfile import write_run
+from active_rmi.io.professor import read_professor, run_files
+from active_rmi.io.runfile import write_run
 
 SPACE = load_config({"parameters": WAVE}).space
 NAMED = Output(fields=["height", "slope"], x=(0, 2), y=(0, 1))

@@ -2,7 +2,7 @@ import pytest
 from helpers import WAVE
 
 from active_rmi import InputError, load_config
-from active_rmi.data.table import read_points
+from active_rmi.io.table import read_points
 
 
 def points(tmp_path, text):

@@ -87,7 +87,7 @@ def test_the_walltime_asks_to_be_run_again_once_a_run_proves_too_long(tmp_path, 
 def test_a_run_that_outlasts_the_walltime_is_cut_short_and_stays_pending(rig, monkeypatch):
     def let_time_run_out(progress):
         if progress.completed == 1 and 1 in rig.runs("started"):
-            monkeypatch.setattr("active_rmi.workflows.walltime.Walltime.left", 0)
+            monkeypatch.setattr("active_rmi.workflows.loop.walltime.Walltime.left", 0)
 
     rig.hold(1)
     outcome = rig.campaign.run(2, walltime="1h", report=let_time_run_out)

@@ -88,7 +88,7 @@ def test_a_damaged_record_is_named(rig, cli):
 def test_drafts_of_killed_writers_are_cleared_and_those_of_live_ones_kept(rig):
     rig.campaign.run(1)
     write = (
-        "import pathlib, sys, active_rmi.data.atomic as a\n"
+        "import pathlib, sys, active_rmi.io.atomic as a\n"
         "with a.publishing(pathlib.Path(sys.argv[1])) as draft:\n"
         "    draft.touch(); print(draft, flush=True); input()"
     )

@@ -9,9 +9,9 @@ from gpytorch.kernels import ConstantKernel, MaternKernel
 from hypothesis import given
 from hypothesis import strategies as st
 
-from active_rmi.learner.belief import GaussianBelief
 from active_rmi.learner.gp import OFFSET_VARIANCE, Hyperparameters, ParameterGP, tune
 from active_rmi.learner.surrogates.local.kriging import Kriging, Neighbours
+from active_rmi.learner.uncertainty.belief import GaussianBelief
 
 HYPER = Hyperparameters("matern", np.log([0.3, 0.7]).tolist(), float(np.log(1e-3)))
 

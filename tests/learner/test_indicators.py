@@ -6,11 +6,11 @@ from helpers import Bench
 from active_rmi import InputError
 from active_rmi.data.evidence import Evidence
 from active_rmi.data.output import Output
-from active_rmi.learner.error_model import ErrorModel
 from active_rmi.learner.indicators.continuity import continuity, weak_continuity
 from active_rmi.learner.indicators.inadmissible import inadmissible
 from active_rmi.learner.indicators.initial_mismatch import initial_mismatch
 from active_rmi.learner.indicators.totals import ROUNDING, mass_variance, momentum_variance
+from active_rmi.learner.uncertainty.error_model import ErrorModel
 
 T, Y, X = np.linspace(0, 0.1, 5), np.arange(60) / 60, np.arange(96) / 48
 

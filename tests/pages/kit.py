@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from active_rmi import Campaign
-from active_rmi.workflows.viewer import Viewer
+from active_rmi.viz.viewer import Viewer
 
 PLAIN = {"a": {"low": 1.0, "high": 2.0, "units": "cm"}, "k": {"low": 1.0, "high": 4.0}}
 SCRIPT = "<script>window.pwned=1</script>"

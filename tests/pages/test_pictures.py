@@ -10,8 +10,8 @@ from PIL import Image, ImageSequence
 
 from active_rmi.data.fields import Layout
 from active_rmi.data.output import Output
-from active_rmi.workflows.pictures.files import write_picture
-from active_rmi.workflows.pictures.style import DIVERGING, SEQUENTIAL, Raster, Scale, percent
+from active_rmi.viz.pictures.files import write_picture
+from active_rmi.viz.pictures.style import DIVERGING, SEQUENTIAL, Raster, Scale, percent
 
 
 def test_predict_draws_the_field_and_times_asked_for(cli, told):

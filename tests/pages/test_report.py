@@ -11,11 +11,11 @@ from scipy.stats import spearmanr
 from active_rmi import Campaign
 from active_rmi.data.assessment import Assessment
 from active_rmi.store import Store
-from active_rmi.workflows.pictures.style import percent
-from active_rmi.workflows.report import trials, write_report
-from active_rmi.workflows.report.error_map import error_map
-from active_rmi.workflows.report.findings import find
-from active_rmi.workflows.report.forecast import forecast
+from active_rmi.viz.pictures.style import percent
+from active_rmi.viz.report import trials, write_report
+from active_rmi.viz.report.error_map import error_map
+from active_rmi.viz.report.findings import find
+from active_rmi.viz.report.forecast import forecast
 
 MEASURED = json.loads(
     Path(__file__).parents[2].joinpath("results/benchmarks/surrogates-impact.json").read_text()

@@ -12,9 +12,9 @@ from helpers import start
 from pages.kit import SCRIPT, TEX, contents, new_campaign, odd_campaign, tell, viewing
 
 from active_rmi.data.space import Parameter
-from active_rmi.workflows.viewer import Viewer, viewer
-from active_rmi.workflows.viewer.controls import stops
-from active_rmi.workflows.viewer.scenes import Scenes
+from active_rmi.viz.viewer import Viewer, viewer
+from active_rmi.viz.viewer.controls import stops
+from active_rmi.viz.viewer.scenes import Scenes
 
 MODEL = "Bokeh.documents[0].get_model_by_name"
 DRAWN = "window.Bokeh?.documents[0]?.get_model_by_name('scene')?.data.predicted.length > 0"
@@ -67,7 +67,7 @@ def test_a_busy_port_is_refused_if_it_was_asked_for_and_else_passed_over(cli, to
         port = taken.getsockname()[1]
         result = cli("view", "--dir", told.folder, "--port", port)
         assert result.code == 2 and "another --port" in result.err
-        monkeypatch.setattr("active_rmi.workflows.viewer.server.USUAL_PORT", port)
+        monkeypatch.setattr("active_rmi.viz.viewer.server.USUAL_PORT", port)
         with Viewer(told) as other:
             assert urlsplit(other.url).port != port
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from active_rmi import plugins
 from active_rmi.config import Config, SimulatorSettings
-from active_rmi.data.sources import digest, essence
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.executable import Executable
 from active_rmi.executors.ray.executor import RayExecutor
+from active_rmi.io.sources import digest, essence
 from active_rmi.simulation import load_initial_state, load_simulator
 
 PACKAGE = Path(__file__).parents[2]

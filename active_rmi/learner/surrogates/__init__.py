@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 from torch import Tensor
 
-from active_rmi.learner.belief import Belief
 from active_rmi.learner.dataset import Dataset, Part
+from active_rmi.learner.uncertainty.belief import Belief
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Estimate:
 
 
 class Surrogate(Protocol):
-    """Points are rows of the unit cube. It is built with no arguments, or with `workshop` if it takes one.
+    """Points are rows of the unit cube. It is built with no arguments, or with `context` if it takes one.
 
     One that cannot leave any run out lists those that it was not trained on as `held_out`. One that
     takes any time sets `continuous`, and is then asked for fractional frames. One that predicts from its
-    state and some `files` in the workshop's folder, with no run, lists those files.
+    state and some `files` in the context's folder, with no run, lists those files.
     """
 
     name: str

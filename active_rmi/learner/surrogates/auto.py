@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from active_rmi.learner.belief import Belief
 from active_rmi.learner.dataset import Dataset, Part
 from active_rmi.learner.surrogates import Estimate, Surrogate, due_for_tuning
 from active_rmi.learner.surrogates.local import LocalGP
 from active_rmi.learner.surrogates.pod_gp import PodGP
+from active_rmi.learner.uncertainty.belief import Belief
 
 STACKING_RUNS = 16
 RESTACKING_GROWTH = 1.4

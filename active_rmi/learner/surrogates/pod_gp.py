@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from active_rmi.learner.belief import GaussianBelief
 from active_rmi.learner.dataset import Dataset, Part
 from active_rmi.learner.device import best_device
 from active_rmi.learner.gp import Hyperparameters, ParameterGP, tune
 from active_rmi.learner.surrogates import Estimate, due_for_tuning
+from active_rmi.learner.uncertainty.belief import GaussianBelief
 
 RETUNING_GROWTH = 1.1
 BLOCK_VALUES = 4_000_000

@@ -10,7 +10,7 @@ from safetensors.torch import save
 from torch import Tensor
 from torch.optim import Optimizer
 
-from active_rmi.data.atomic import publishing
+from active_rmi.io.atomic import publishing
 
 MOMENT = "adam"
 

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from active_rmi.learner.belief import GaussianBelief
+from active_rmi.learner.context import TrainingContext
 from active_rmi.learner.dataset import Dataset, Part
 from active_rmi.learner.measure import local_range
 from active_rmi.learner.surrogates import Estimate
-from active_rmi.learner.surrogates.generator.doubt import Doubt, fit_doubt
 from active_rmi.learner.surrogates.generator.frames import inputs_at
-from active_rmi.learner.surrogates.generator.lessons import Course, Lesson
-from active_rmi.learner.workshop import Workshop
+from active_rmi.learner.surrogates.generator.stages import Curriculum, TrainingStage
+from active_rmi.learner.uncertainty.belief import GaussianBelief
+from active_rmi.learner.uncertainty.error_gp import Doubt, fit_doubt
 
 SCORED_RUNS = 64
 BATCH_CELLS = 2**20
@@ -26,11 +26,11 @@ class GeneratorSurrogate:
     name = "generator"
     continuous = True
 
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop = workshop
+    def __init__(self, context: TrainingContext) -> None:
+        self._context = context
 
     def fit(self, data: Dataset, state: dict[str, Any], rng: np.random.Generator | None) -> dict[str, Any]:
-        course, lesson = Course(data, self._workshop), Lesson(**state["lesson"]) if state else None
+        course, lesson = Curriculum(data, self._context), TrainingStage(**state["lesson"]) if state else None
         if rng:
             lesson = course.next_lesson(lesson, rng)
         assert lesson is not None

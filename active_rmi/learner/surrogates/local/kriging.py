@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from active_rmi.learner import kernels
+from active_rmi.learner import compiled
 from active_rmi.learner.device import best_device
-from active_rmi.learner.kernels import by_rows
+from active_rmi.learner.jit import by_rows
 
 BLOCK = 2_000_000  # distances held at one time
 FEWEST_QUERIES = 32  # at a time, or the product waits on memory
@@ -60,7 +60,7 @@ class Neighbours:
             squared = block.cpu().numpy()
             for row, group in zip(squared, [] if avoid is None else avoid[rows].tolist(), strict=False):
                 row[self._members[group]] = np.inf
-            by_rows(kernels.smallest, [], [squared.view(np.int32), found[rows]], 2 * squared.size)
+            by_rows(compiled.smallest, [], [squared.view(np.int32), found[rows]], 2 * squared.size)
         return torch.from_numpy(self._searched[found])
 
     def informative(
@@ -73,7 +73,7 @@ class Neighbours:
         nearest = self.nearest(queries, among, avoid).numpy()
         picks = np.empty((len(queries), min(count, nearest.shape[1])), np.int64)
         own = [queries.contiguous().numpy(), nearest, picks]
-        by_rows(kernels.select, [self.known.numpy(), noise], own, 8 * picks.size * among)
+        by_rows(compiled.select, [self.known.numpy(), noise], own, 8 * picks.size * among)
         return torch.from_numpy(picks)
 
 
@@ -84,7 +84,7 @@ class Kriging:
         kernel = matern(squared_distances(offsets, offsets).double())
         kernel.diagonal(dim1=1, dim2=2).copy_(torch.as_tensor(noise).double() + 1)
         self._whitener = whitener = torch.empty(kernel.shape, dtype=torch.float64)
-        by_rows(kernels.whitener, [], [kernel.detach().numpy(), whitener.numpy()], 8 * kernel.numel())
+        by_rows(compiled.whitener, [], [kernel.detach().numpy(), whitener.numpy()], 8 * kernel.numel())
         if not whitener[:, -1, -1].isfinite().all():
             raise ArithmeticError("the covariance of a line's neighbours is not positive definite")
         cross = matern(offsets.square().sum(-1).double())

@@ -1,0 +1,1 @@
+"""Questions put to a campaign: quantities, optima, inversions, sensitivities and comparisons."""

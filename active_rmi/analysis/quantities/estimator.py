@@ -1,0 +1,127 @@
+"""Predicts a quantity with an interval, by whichever of three methods cross-validates best.
+
+fields     the quantity of the predicted fields, g
+corrected  g + doubt × (a + b g), with the line fitted to the misses of g on left-out runs
+direct     a GP through the quantity itself
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from active_rmi.analysis.intervals import Doubt, reach
+from active_rmi.analysis.quantities.scalar_gp import ScalarGP
+from active_rmi.data.quantity import Quantity
+from active_rmi.errors import InputError
+from active_rmi.learner.model import Model
+from active_rmi.learner.uncertainty.belief import Belief
+
+# A method with more freedom can win by luck, so its error is compared at this multiple.
+HANDICAPS = {"fields": 1.0, "corrected": 1.05, "direct": 1.1}
+FEWEST_TO_CORRECT = 8
+NUGGETS = np.array([0, 0.03, 0.1, 0.3, 1, 3])
+RESOLUTION = 1e-7  # of the quantity's size: fields are float32
+
+
+@dataclass(frozen=True)
+class LeftOutErrors:
+    """How a method did on the left-out runs: its misses, and what it expected them to be in proportion to."""
+
+    misses: np.ndarray
+    scales: np.ndarray
+
+    @property
+    def error(self) -> float:
+        return float(np.abs(self.misses).mean())
+
+
+class Estimator:
+    """Points are rows of the unit cube."""
+
+    def __init__(self, model: Model, quantity: Quantity, values: np.ndarray | None = None) -> None:
+        """`values` are those of the model's runs, where they are known already."""
+        self.model, self.quantity = model, quantity
+        data, runs = model.data, model.validated_runs
+        if values is None:
+            values = np.array([quantity.of_run(s.params, data.layout, s.read) for s in data.samples])
+        self.values = values
+        self._times = data.layout.t[quantity.frames(data.layout)].tolist()
+        self._direct, self._doubt = ScalarGP(data.points, values), Doubt(model)
+        self._floor = RESOLUTION * np.abs(values).max() + 1e-150
+
+        direct, direct_std = self._direct.left_out(runs)
+        seen = np.array([self._of_fields(data.points[run], run) for run in runs])
+        seen = np.where(np.isnan(seen), direct, seen)
+        misses = values[runs] - seen
+        self._nugget = _nugget(misses, self._doubt.left_out)
+        doubt = self._doubt.left_out + self._nugget
+        self.trials = {"fields": LeftOutErrors(misses, doubt)}
+        if len(runs) >= FEWEST_TO_CORRECT:
+            self._line = _line(seen, misses / doubt)
+            others = ~np.eye(len(runs), dtype=bool)
+            lines = [_line(seen[kept], (misses / doubt)[kept])(seen[~kept]) for kept in others]
+            self.trials["corrected"] = LeftOutErrors(misses - doubt * np.concatenate(lines), doubt)
+        self.trials["direct"] = LeftOutErrors(values[runs] - direct, direct_std)
+        self.method = min(self.trials, key=lambda name: HANDICAPS[name] * self.trials[name].error)
+
+    @property
+    def cost(self) -> int:
+        """How many values of the fields it predicts for each point."""
+        return (self.method != "direct") * len(self._times) * math.prod(self.model.data.layout.shape[1:])
+
+    def predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's value, and the half-width of its 90% interval."""
+        if self.method == "direct":
+            return self._with_reach("direct", *self._direct.predict(points))
+        return self.predict_each_way(points)[self.method]
+
+    def predict_each_way(self, points: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        direct, direct_std = self._direct.predict(points)
+        seen = np.array([self._of_fields(point) for point in points])
+        doubt = self._doubt(points) + self._nugget
+        seen = np.where(np.isnan(seen), direct, seen)
+        ways = {"fields": (seen, doubt), "direct": (direct, direct_std)}
+        if "corrected" in self.trials:
+            ways["corrected"] = seen + doubt * self._line(seen), doubt
+        return {name: self._with_reach(name, *ways[name]) for name in self.trials}
+
+    def rms_error(self, half_widths: np.ndarray) -> float:
+        """The root-mean-square error over points with these intervals: no less than on the left-out runs."""
+        trial = self.trials[self.method]
+        scores = trial.misses / trial.scales
+        expected = np.square(scores).mean() * np.square(half_widths / (reach(scores) or 1)).mean()
+        return float(np.sqrt(max(expected, np.square(trial.misses).mean())))
+
+    def belief(self, points: np.ndarray) -> Belief:
+        return (self._direct if self.method == "direct" else self.model.surrogate).belief(points)
+
+    def _with_reach(self, method: str, mean: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        trial = self.trials[method]
+        return mean, reach(trial.misses / trial.scales) * scale + self._floor
+
+    def _of_fields(self, point: np.ndarray, without: int | None = None) -> float:
+        """NaN where the predicted fields lack what the quantity looks for, as a blurred front may."""
+        fields = self.model.fields(self.model.data.space.from_unit(point, clip=False), self._times, without)
+        try:
+            return self.quantity.of(fields, "a prediction")
+        except InputError:
+            return math.nan
+
+
+def _nugget(misses: np.ndarray, doubt: np.ndarray) -> float:
+    """The doubt that remains beside a run, where a quantity is rougher than the fields are.
+
+    It is the one under which the misses are likeliest, as draws from Laplace's distribution.
+    """
+    scales = doubt + NUGGETS[:, None]
+    misfit = np.log((np.abs(misses) / scales).mean(axis=1) + 1e-300) + np.log(scales).mean(axis=1)
+    return float(NUGGETS[misfit.argmin()])
+
+
+def _line(inputs: np.ndarray, targets: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """The least-squares line, which is level beyond the inputs."""
+    centre, level = inputs.mean(), targets.mean()
+    slope = ((inputs - centre) * targets).mean() / inputs.var() if np.ptp(inputs) else 0.0
+    return lambda new: level + slope * (new.clip(inputs.min(), inputs.max()) - centre)

@@ -1,0 +1,33 @@
+"""Which parameters matter to a quantity."""
+
+from typing import TYPE_CHECKING
+
+from active_rmi.analysis.lookup import CampaignSource, QuantitySource, find_quantity, layout_of, opened
+from active_rmi.data.progress import Report, silent
+from active_rmi.errors import InputError
+
+if TYPE_CHECKING:
+    from active_rmi.analysis.sensitivity.indices import Sensitivity
+
+FEWEST_SAMPLES, MOST_SAMPLES = 16, 8192  # SciPy's bootstrap takes memory as their square
+
+
+def sensitivity(
+    campaign: CampaignSource,
+    quantity: QuantitySource | None = None,
+    *,
+    samples: int | None = None,
+    report: Report = silent,
+) -> "Sensitivity":
+    """The Sobol indices of a quantity, from `samples` × (parameters + 2) predictions."""
+    campaign = opened(campaign)
+    layout_of(campaign)
+    if samples is not None and not (FEWEST_SAMPLES <= samples <= MOST_SAMPLES and samples.bit_count() == 1):
+        raise InputError(
+            f"The samples must be a power of two from {FEWEST_SAMPLES} to {MOST_SAMPLES}, not {samples}."
+        )
+    wanted, model = find_quantity(campaign.config, quantity), campaign.model()
+    from active_rmi.analysis.quantities.estimator import Estimator
+    from active_rmi.analysis.sensitivity.indices import sobol
+
+    return sobol(Estimator(model, wanted), samples, report)

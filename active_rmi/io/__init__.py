@@ -1,0 +1,1 @@
+"""Files: run files, Professor's layout, tables and decks."""

@@ -1,1 +1,0 @@
-"""Answers to design questions from a fitted model: quantities, optima, sensitivities and inversions."""

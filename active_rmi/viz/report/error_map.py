@@ -1,0 +1,70 @@
+"""The estimated error over the parameters, on planes through the middle of the space."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.stats import qmc
+
+from active_rmi.data.space import Space
+from active_rmi.workflows.evaluation.scores import SAME_POINT
+
+if TYPE_CHECKING:
+    from active_rmi.learner.model import Model
+
+PROBES = 24
+LINE_STEPS, PLANE_STEPS, SWEEP_STEPS = 96, 16, 8
+MAPPED_PARAMETERS = 3
+BELIEF_POINTS = 48  # at a time, since a belief's cost is quadratic in them
+
+
+@dataclass(frozen=True)
+class Section:
+    """A line or a plane. Its axes are parameters, by their place in the space."""
+
+    axes: tuple[int, ...]
+    steps: list[np.ndarray]  # along each, in the unit cube
+    errors: np.ndarray  # one axis for each
+
+
+def error_map(model: "Model") -> list[Section]:
+    """The GP's variance is cheap. Whole predictions at a few probes turn it into the estimated error."""
+    from active_rmi.learner.uncertainty.error_model import UNCERTAINTY
+
+    space = model.data.space
+    candidates = space.snap(qmc.Halton(space.dimension, rng=0).random(4 * PROBES))
+    simulated = cdist(candidates, model.data.points).min(axis=1) < SAME_POINT  # and so of no doubt at all
+    probes = candidates[np.argsort(simulated, kind="stable")[:PROBES]]
+    estimates = np.array([model.estimated_error(probe) for probe in probes])
+    power = model.validation.error_model.weights[UNCERTAINTY]
+    doubts = _doubt(model, probes) ** power
+
+    def section(axes: tuple[int, ...], count: int) -> Section:
+        steps = [_steps(space, axis, count) for axis in axes]
+        grids = np.meshgrid(*steps, indexing="ij")
+        points = np.tile(space.to_unit([space.centre]), (grids[0].size, 1))
+        points[:, axes] = np.stack(grids, axis=-1).reshape(len(points), -1)
+        nearness = (cdist(points, probes) ** 2 + 1e-3) ** -1.5
+        errors = _doubt(model, points) ** power * (nearness @ estimates) / (nearness @ doubts)
+        return Section(axes, steps, errors.reshape(grids[0].shape))
+
+    if space.dimension == 1:
+        return [section((0,), LINE_STEPS)]
+    mapped = list(range(space.dimension))
+    if len(mapped) > MAPPED_PARAMETERS:
+        mapped.sort(key=lambda axis: -np.ptp(section((axis,), SWEEP_STEPS).errors))
+    count = PLANE_STEPS if len(mapped) > 2 else 2 * PLANE_STEPS
+    return [section(pair, count) for pair in combinations(sorted(mapped[:MAPPED_PARAMETERS]), 2)]
+
+
+def _steps(space: Space, axis: int, count: int) -> np.ndarray:
+    parameter = space.parameters[space.names[axis]]
+    return np.unique([parameter.to_unit(parameter.from_unit(unit)) for unit in np.linspace(0, 1, count)])
+
+
+def _doubt(model: "Model", points: np.ndarray) -> np.ndarray:
+    groups = np.array_split(points, -(-len(points) // BELIEF_POINTS))
+    variance = np.concatenate([model.surrogate.belief(group).variance() for group in groups])
+    return np.sqrt(np.maximum(variance, np.finfo(float).tiny))

@@ -1,0 +1,110 @@
+"""Runs that the model predicts without having learned them: fresh ones, or its own, left out."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from active_rmi.config import LearnerSettings
+from active_rmi.data.fields import Fields
+from active_rmi.data.progress import Report
+from active_rmi.data.space import Params
+from active_rmi.errors import InputError
+from active_rmi.store import Store
+from active_rmi.viz.pictures.style import spread
+from active_rmi.workflows.changes import check_changes
+from active_rmi.workflows.evaluation.held_out import stored_runs
+from active_rmi.workflows.evaluation.scores import SAME_POINT
+
+if TYPE_CHECKING:
+    from active_rmi.learner import Sample
+    from active_rmi.learner.model import Model
+
+MOST_VALUES = 2e7  # of one run at a time; larger runs are compared on some of their frames
+EXHIBIT_FRAMES = 4
+
+
+@dataclass(frozen=True)
+class Trial:
+    sample: "Sample"
+    error: float
+    estimate: float
+    without: int | None = None  # its place among the model's runs, if it is one of them
+
+
+@dataclass(frozen=True)
+class Trials:
+    runs: list[Trial]
+    frames: int | None = None  # how many were compared, if that is not all of them
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.array([trial.error for trial in self.runs])
+
+    @property
+    def typical(self) -> Trial:
+        return sorted(self.runs, key=lambda trial: trial.error)[(len(self.runs) - 1) // 2]
+
+    @property
+    def worst(self) -> Trial:
+        return max(self.runs, key=lambda trial: trial.error)
+
+
+def left_out(model: "Model") -> Trials:
+    validation = model.validation
+    rows = zip(model.validated_runs, validation.errors.tolist(), validation.signs, strict=True)
+    return Trials(
+        [
+            Trial(model.data.samples[run], error, validation.error_model.estimate(signs), run)
+            for run, error, signs in rows
+        ]
+    )
+
+
+def stored_held_out(store: Store) -> Path | None:
+    """Where `evaluate` has kept fresh runs. It raises InputError if they are of other settings."""
+    cache = Store(store.folder / "held-out")
+    if not cache.exists() or not any(run.file for run in cache.runs()):
+        return None
+    config = store.config.model_copy(update={"learner": LearnerSettings()})
+    check_changes(
+        cache.manifest, store.manifest.model_copy(update={"config": config}), accepted=False, proven=True
+    )
+    return cache.folder
+
+
+def fresh(store: Store, model: "Model", folder: Path, progress: Report) -> Trials:
+    from active_rmi.learner.scoring import measure
+
+    data, config = model.data, store.config
+    runs = stored_runs(folder, config)
+    points = data.space.to_unit(run.params for run in runs)
+    unseen = np.flatnonzero(cdist(points, data.points).min(axis=1) > SAME_POINT)
+    if len(unseen) < 2:
+        raise InputError(
+            f"A test needs two runs that the campaign has not learned, and {folder} holds {len(unseen)}. "
+            "Give another folder, or simulate some with `evaluate --held-out 16`."
+        )
+    samples = [runs[index].sample(config, data.layout) for index in unseen]
+    frames = spread(len(data.layout.t), max(2, int(MOST_VALUES / math.prod(data.layout.shape[1:]))))
+    whole, estimates = len(frames) == len(data.layout.t), list[float]()
+
+    def predicted(params: Params) -> np.ndarray:
+        progress("Held-out runs", len(estimates), len(samples))
+        estimates.append(model.estimated_error(data.space.to_unit([params])[0]))
+        return model.fields(params, None if whole else data.layout.t[frames].tolist()).values
+
+    errors = measure((predicted(s.params) for s in samples), (s.read(frames) for s in samples)).by_run
+    trials = [Trial(*row) for row in zip(samples, errors.tolist(), estimates, strict=True)]
+    return Trials(trials, None if whole else len(frames))
+
+
+def exhibit(model: "Model", trial: Trial) -> tuple[Fields, Fields]:
+    """A few frames of the run as simulated, and as predicted."""
+    layout = model.data.layout
+    frames = spread(len(layout.t), EXHIBIT_FRAMES)
+    predicted = model.fields(trial.sample.params, layout.t[frames].tolist(), trial.without)
+    return Fields(layout.at(frames), trial.sample.read(frames)), predicted

@@ -1,0 +1,1 @@
+"""Runs that a model has not seen, and its scores on them."""

@@ -1,0 +1,1 @@
+"""Runs that were simulated elsewhere come in, and a campaign's runs go out."""

@@ -1,0 +1,85 @@
+"""Records results that were simulated elsewhere, and recognises the points that a campaign has already."""
+
+import numpy as np
+
+from active_rmi.data.fields import Fields
+from active_rmi.data.run import Proposal, Run, State
+from active_rmi.data.space import Params, Space
+from active_rmi.store import RawOutput, Store
+
+FLOAT32_ROUNDING = 1.2e-7
+SAME_SHARE = 1e-4  # of a parameter's range: no more than this is ever put down to float32
+ANSWER_SHARE = 5e-4  # a run this near a suggestion answers it, since people and decks drop digits
+
+
+class ExternalResults:
+    def __init__(self, store: Store, space: Space) -> None:
+        self._store, self._space = store, space
+        self._runs = store.runs()
+        self._values = np.array([list(run.params.values()) for run in self._runs]).reshape(
+            -1, space.dimension
+        )
+        self._units = space.to_unit(run.params for run in self._runs)
+        self._suggested = np.array([_awaits_answer(run) for run in self._runs], dtype=bool)
+
+    def find(self, params: Params) -> Run | None:
+        """The run at this point, or else the suggestion that it answers."""
+        index, _ = self._locate(params)
+        return None if index is None else self._runs[index]
+
+    def record(self, params: Params, outcome: Fields | str, origin: str, raw: RawOutput | None = None) -> Run:
+        """Store fields, or the reason for a failure. A point that nobody asked for costs no budget."""
+        if isinstance(outcome, Fields):
+            outcome.resampled(self._store.settle(outcome))  # what does not fit is refused before any record
+        index, same = self._locate(params)
+        if index is None:
+            index, same = self._add(Proposal(params, origin, free=True, external=True)), True
+        run = self._runs[index]
+        assert run.state is not State.COMPLETED
+        if not same:
+            run = self._store.move(run, params)
+            self._values[index], self._units[index] = list(params.values()), self._space.to_unit([params])
+        if isinstance(outcome, str):
+            self._store.new_attempt(run.id).fail(outcome)
+        else:
+            if raw or run.attempts:  # so that an earlier attempt's output is never taken for this result's
+                attempt = self._store.new_attempt(run.id)
+            if raw:
+                attempt.keep_raw_output(raw)
+            self._store.publish(run, outcome)
+        run = self._runs[index] = self._store.run(run.id)
+        self._suggested[index] = _awaits_answer(run)
+        return run
+
+    def _add(self, proposal: Proposal) -> int:
+        self._runs.append(self._store.add(proposal))
+        self._values = np.vstack([self._values, list(proposal.params.values())])
+        self._units = np.vstack([self._units, self._space.to_unit([proposal.params])])
+        self._suggested = np.append(self._suggested, False)
+        return len(self._runs) - 1
+
+    def _locate(self, params: Params) -> tuple[int | None, bool]:
+        """The index of the run that `find` gives, and whether it is at this very point."""
+        unit = self._space.to_unit([params])[0]
+        near = np.flatnonzero(np.abs(self._units[:, 0] - unit[0]) <= ANSWER_SHARE)
+        distances = np.abs(self._units[near] - unit).max(axis=1)
+        close = np.isclose(self._values[near], list(params.values()), rtol=FLOAT32_ROUNDING, atol=0)
+        same = close.all(axis=1) & (distances <= SAME_SHARE)
+        for fits in (same, self._suggested[near] & (distances <= ANSWER_SHARE)):
+            if fits.any():
+                return int(near[np.where(fits, distances, np.inf).argmin()]), fits is same
+        return None, False
+
+
+def _awaits_answer(run: Run) -> bool:
+    return run.external and not (run.file or run.free)
+
+
+def within_bounds(params: Params, space: Space) -> Params:
+    """The point, with any value that float32 has rounded past its bound put back."""
+    mended = {}
+    for name, parameter in space.parameters.items():
+        nearest = min(max(params[name], parameter.low), parameter.high)
+        rounded = 0 < abs(nearest - params[name]) <= FLOAT32_ROUNDING * abs(nearest)
+        mended[name] = nearest if rounded and not parameter.integer else params[name]
+    return mended

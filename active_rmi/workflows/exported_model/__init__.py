@@ -1,0 +1,1 @@
+"""A model that stands alone in a folder."""

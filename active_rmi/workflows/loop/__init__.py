@@ -1,0 +1,1 @@
+"""The active-learning loop. `driver` has the method, and the rest serves it."""
