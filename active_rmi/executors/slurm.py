@@ -22,22 +22,35 @@ FAULTS = {
     "TIMEOUT": "reached its Slurm job's time limit",
     "OUT_OF_MEMORY": "ran out of its Slurm job's memory",
 }
+# Reasons to wait that do not pass as other jobs end. A group's Minutes stay spent, unlike its RunMinutes.
 STUCK = re.compile(
-    r"Partition(Config|\w+Limit)|\w+PerJob\w*|BadConstraints|DependencyNeverSatisfied|JobHeld\w+"
+    r"Partition(Config|\w+Limit)|\w+Per(Job|Node)\w*|MaxMemPerLimit|QOSMin\w+|"
+    r"(QOS|Assoc)Grp(?!\w*Run)\w*(Minutes|Wall)\w*|(QOS|Account)NotAllowed|.*not.permitted.*|"
+    r"Invalid(QOS|Account)|Reservation(Deleted|Invalid)|BadConstraints|DependencyNeverSatisfied|JobH[eo]ld\w+"
 )
 # Every policy's refusal mentions the "job submit limit". The name of the limit, if given, tells them apart.
-LASTING = re.compile(r"\b(QOS|Assoc)(?!\w*Submit)[A-Z]\w+")
+LASTING = re.compile(r"\b(?!\w*Submit)((QOS|Assoc)[A-Z]|Max\w+Per)\w+")
 PASSING = re.compile(
-    r"Submit\w*Limit|MaxSubmit|submit limit|temporarily|timed out|try again|queue is full|"
+    r"Submit\w*Limit|MaxSubmit|submit limit|temporarily|timed out|try again|queue (is )?full|rate limit|"
     r"unable to contact|connect\w* (failure|refused)|zero bytes|standby mode",
     re.IGNORECASE,
 )
 RESERVED = re.compile(
     r"-[JoeaMW]|--(job-name|output|error|array|wrap|wait|test-only|clusters?|requeue|open-mode)(=|$)"
 )
-# These describe the job that the driver itself is in, or would filter what squeue and scancel see.
-INHERITED = re.compile(r"SLURM(?!_(CONF|CONF_SERVER|CLUSTERS|JWT)$)|SQUEUE_|SCANCEL_|PMIX?_|RAY_AUTH")
-JOB_DEVICES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+# These would hide a job from squeue and scancel, multiply it, hold sbatch up, or resize the job's steps.
+NEVER_PASSED = re.compile(
+    r"SQUEUE_|SCANCEL_|SBATCH_(CLUSTERS|WAIT|ARRAY_INX|ERROR)$|RAY_AUTH|"
+    r"SLURM_(JOB|MEM_PER_|CPUS_PER_|TRES_PER_|GPUS|NTASKS|NPROCS|NNODES)"
+)
+# Where the driver is itself in a job, these describe that job and its MPI rank, unless they are settings.
+OF_OWN_JOB = re.compile(
+    r"SLURM|PMIX_|PMI_(\w*(RANK|SIZE|PORT)|FD|ID|JOBID|SPAWNED|SHARED_SECRET)$|"
+    r"(CUDA|HIP|ROCR)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK"
+)
+SETTINGS = re.compile(
+    r"SLURM_(CONF|CONF_SERVER|CLUSTERS|JWT|MPI_TYPE|CPU_BIND|PMIX_(DIRECT_CONN\w*|FENCE|TIMEOUT))$|PMIX_MCA_"
+)
 
 
 def slurm_executor(execution: Execution) -> BatchExecutor:
@@ -72,7 +85,9 @@ class Slurm:
             options.append(f"--gres=gpu:{self._execution.gpus}")
         if timeout:
             options.append(f"--time={math.ceil(timeout / 60) + MINUTES_TO_SET_UP}")
-        return [f"#SBATCH {option}" for option in options]
+        # From Slurm 22.05 to 23.11.1, srun does not inherit --cpus-per-task from its job.
+        for_srun = f"export SRUN_CPUS_PER_TASK=${{SLURM_CPUS_PER_TASK:-{self._execution.cores}}}"
+        return [*(f"#SBATCH {option}" for option in options), for_srun]
 
     def submission(self, name: str, attempt: Attempt) -> list[str]:
         log = str(attempt.stderr).replace("%", "%%")
@@ -114,13 +129,19 @@ class Slurm:
             )
 
 
+def _is_passed_on(variable: str) -> bool:
+    if variable == "SLURM_CPU_BIND" and "SLURM_CPU_BIND_TYPE" in os.environ:
+        return False  # Slurm has set both, to the cores of the driver's own step
+    if "SLURM_JOB_ID" in os.environ and OF_OWN_JOB.match(variable):
+        return bool(SETTINGS.match(variable))
+    return not NEVER_PASSED.match(variable)
+
+
 def _call(command: list[str], script: str = "") -> str:
-    dropped = JOB_DEVICES if "SLURM_JOB_ID" in os.environ else ()
-    environment = {k: v for k, v in os.environ.items() if not INHERITED.match(k) and k not in dropped}
     try:
         done = subprocess.run(
             command,
-            env=environment,
+            env={name: value for name, value in os.environ.items() if _is_passed_on(name)},
             input=script,
             capture_output=True,
             errors="replace",

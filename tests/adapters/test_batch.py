@@ -9,9 +9,10 @@ from adapters.kit import Project
 from helpers import start, wait_until
 
 from active_rmi import ActiveRmiError, InputError, check
+from active_rmi.config import Execution
 from active_rmi.data.run import Proposal
-from active_rmi.executors import batch
-from active_rmi.executors.slurm import slurm_executor
+from active_rmi.executors import NeverStarted, batch
+from active_rmi.executors.slurm import Slurm, slurm_executor
 from active_rmi.simulation import simulator_sources
 from active_rmi.store import Manifest
 
@@ -113,6 +114,8 @@ def test_the_drivers_own_job_does_not_leak_into_new_ones(tmp_path, queue, monkey
         "SLURM_MEM_PER_NODE": "1",
         "SQUEUE_PARTITION": "p",
         "CUDA_VISIBLE_DEVICES": "3",
+        "SLURM_CPU_BIND": "quiet,mask_cpu:0x3",
+        "SLURM_CPU_BIND_TYPE": "mask_cpu:",
     }
     for name, value in (inherited | {"SLURM_CONF": "/site/slurm.conf"}).items():
         monkeypatch.setenv(name, value)
@@ -122,6 +125,45 @@ def test_the_drivers_own_job_does_not_leak_into_new_ones(tmp_path, queue, monkey
     assert "SLURM_CONF=/site/slurm.conf" in seen and not [
         line for line in seen if line.startswith(tuple(inherited))
     ]
+
+
+@pytest.mark.parametrize(
+    "own_job",
+    [{}, {"SLURM_JOB_ID": "7", "PMI_RANK": "0", "PMI_FD": "5", "PMIX_RANK": "0", "HIP_VISIBLE_DEVICES": "1"}],
+)
+def test_the_sites_mpi_settings_reach_the_job(tmp_path, queue, monkeypatch, own_job):
+    kept = {"SLURM_MPI_TYPE": "pmix", "SLURM_CPU_BIND": "cores", "PMI_NO_FORK": "1", "PMIX_MCA_gds": "hash"}
+    dropped = own_job | {"SBATCH_CLUSTERS": "other", "SBATCH_WAIT": "1", "SBATCH_ARRAY_INX": "0-9"}
+    for name, value in (kept | dropped).items():
+        monkeypatch.setenv(name, value)
+    project = Project(tmp_path, after="env").on_slurm(cores=3)
+    project.campaign.run(1)
+    lines = project.campaign.store.attempts(0)[0].stdout.read_text().splitlines()
+    seen = dict(line.partition("=")[::2] for line in lines)
+    assert kept.items() <= seen.items() and not dropped.keys() & seen
+    assert seen["SRUN_CPUS_PER_TASK"] == "3"
+
+
+@pytest.mark.parametrize(
+    ("words", "error"),
+    [
+        *((f"Max{what}PerAccount {POLICY}", NeverStarted) for what in ("Cpu", "GRES", "Node")),
+        (f"MaxSubmitJobsPerAccount {POLICY}", batch.Unavailable),
+        (f"AssocGrpSubmitJobsLimit {POLICY}", batch.Unavailable),
+        ("Rate limit exceeded", batch.Unavailable),
+    ],
+)
+def test_only_a_refusal_that_will_pass_is_tried_again(queue, words, error):
+    queue.hook("sbatch.before", refusing(words))
+    with pytest.raises(error):
+        Slurm(Execution()).try_out("")
+
+
+def test_only_a_wait_that_will_not_end_is_warned_of(queue):
+    stuck = ["AssocGrpCPUMinutesLimit", "QOSGrpWallLimit", "QOSMinGRES", "QOSNotAllowed", "InvalidAccount"]
+    passing = ["Priority", "AssocGrpCPURunMinutesLimit", "QOSGrpCpuLimit", "MaxCpuPerAccount"]
+    queue.hook("squeue.before", "".join(f"echo 'PENDING|{reason}|{reason}'\n" for reason in stuck + passing))
+    assert [name for name, job in Slurm(Execution()).query().items() if job.stuck] == stuck
 
 
 def test_a_driver_killed_just_after_sbatch_adopts_the_job(tmp_path, queue):
