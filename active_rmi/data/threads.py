@@ -1,10 +1,13 @@
 """Shares work that lets go of the interpreter's lock among this process's cores."""
 
+import math
 import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+
+from active_rmi.data.cgroups import cpu_quota
 
 MAX_THREADS = 16
 BYTES_PER_THREAD = 1_000_000  # less work than this is not worth starting one
@@ -12,7 +15,8 @@ BYTES_PER_THREAD = 1_000_000  # less work than this is not worth starting one
 
 def in_threads(work: Callable[[int, int], object], count: int, size: float) -> None:
     """Call `work(start, stop)` on shares of range(count), which together go through `size` bytes."""
-    threads = max(1, min(_allowed(), count, int(size // BYTES_PER_THREAD)))
+    worthwhile = min(count, int(size // BYTES_PER_THREAD))
+    threads = min(worthwhile, _allowed() or 1) if worthwhile > 1 else 1
     own, *others = pairwise(count * share // threads for share in range(threads + 1))
     # A pool that outlived the call would not survive a fork.
     with ThreadPoolExecutor(threads) as pool:
@@ -30,5 +34,6 @@ def _allowed() -> int:
 
 
 def available_cores() -> int:
-    """The cores that this process may use, which under Slurm or taskset is fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use: under Slurm, taskset or a container, fewer than there are."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(cores, cpu_quota()))

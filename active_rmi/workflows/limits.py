@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import psutil
 from rich.filesize import decimal
 
+from active_rmi.data.cgroups import memory_limit
 from active_rmi.data.fields import Layout
 from active_rmi.data.run import Run, State
 from active_rmi.data.sizes import least_memory
@@ -43,13 +44,14 @@ def check_memory(layout: Layout | None, runs: int) -> None:
             f"{len(layout.names)} fields are past the limit of {MAX_FIELDS}: a run would take "
             f"{decimal(4 * math.prod(layout.shape))}. Keep those that you need with output.fields."
         )
-    total = psutil.virtual_memory().total
+    total = min(psutil.virtual_memory().total, memory_limit())
     if (needed := least_memory(layout, runs)) > total:
         most = bisect_left(range(1, runs + 1), total, key=lambda count: least_memory(layout, count))
         raise InputError(
             f"Learning {runs:,} runs of {' × '.join(map(str, layout.shape))} values takes at least "
-            f"{decimal(int(needed))} of memory, and this machine has {decimal(total)}, which holds {most:,} "
-            "of them. Ask for fewer runs, keep a coarser grid with [output], or use a larger machine."
+            f"{decimal(int(needed))} of memory, and this process may use {decimal(int(total))}, which "
+            f"holds {most:,} of them. Ask for fewer runs, keep a coarser grid with [output], or use a "
+            "larger machine."
         )
 
 
