@@ -1,5 +1,6 @@
 """The command line: a thin layer over the workflows. Each command imports what it needs when it runs."""
 
+import io
 import signal
 import sys
 
@@ -59,8 +60,15 @@ for command in (
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that clean-up runs
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot spell
     try:
         app(prog_name="active-rmi")
     except (ActiveRmiError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except UnicodeEncodeError as error:
+        print(
+            f"Error: {error.object!r} cannot be written under this locale. Set PYTHONUTF8=1.", file=sys.stderr
+        )
+        sys.exit(2)

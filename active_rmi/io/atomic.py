@@ -1,10 +1,12 @@
 """Files that appear whole or not at all, with no use of file locks."""
 
+import errno
 import json
 import os
 import re
 import secrets
 import socket
+import tempfile
 import time
 import zlib
 from collections.abc import Iterator
@@ -33,7 +35,7 @@ def publishing(target: Path, *, exclusive: bool = False) -> Iterator[Path]:
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        (os.link if exclusive else os.replace)(draft, target)
+        (_link if exclusive else os.replace)(draft, target)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -45,8 +47,18 @@ def discard_if_abandoned(draft: Path) -> None:
     writer = re.search(rf"\.{_machine()}-(\d+)-\w+\.part$", draft.name)
     with suppress(OSError):
         dead = writer and not psutil.pid_exists(int(writer[1]))
-        if dead or time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+        if dead or age(draft) > ABANDONED_SECONDS:
             draft.unlink()
+
+
+def age(file: Path) -> float:
+    """Seconds since it was last touched, by the clock that stamped it, which may be a file server's."""
+    try:
+        with tempfile.TemporaryFile(dir=file.parent, prefix=".", suffix=".part") as probe:
+            now = os.fstat(probe.fileno()).st_mtime
+    except OSError:  # one who may only read has no way to ask that clock
+        now = time.time()
+    return now - file.stat().st_mtime
 
 
 def write_json(target: Path, record: Any, *, exclusive: bool = False) -> None:
@@ -63,6 +75,18 @@ def read_json(source: Path | str) -> Any:
         return None
     except ValueError as error:
         raise DamagedFile(f"{source} is damaged ({error}). Restore it from a copy.") from error
+
+
+def _link(draft: Path, target: Path) -> None:
+    try:
+        os.link(draft, target)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+            raise
+        raise ActiveRmiError(
+            f"The file system of {target.parent} has no hard links, which keep two processes from "
+            "writing the same file. Choose a --dir on another."
+        ) from error
 
 
 def _machine() -> str:

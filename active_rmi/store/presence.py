@@ -3,7 +3,6 @@
 import os
 import socket
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 
 import psutil
 
-from active_rmi.io.atomic import DamagedFile, read_json, write_json
+from active_rmi.io.atomic import DamagedFile, age, read_json, write_json
 
 HEARTBEAT_SECONDS = 10
 SILENT_SECONDS = 120  # after this, a process on another machine counts as dead
@@ -37,7 +36,7 @@ def who_is_present(file: Path) -> dict[str, Any] | None:
     with suppress(psutil.NoSuchProcess, FileNotFoundError, DamagedFile):
         record = read_json(file)
         if record and record["host"] != socket.gethostname():
-            return record if time.time() - file.stat().st_mtime < SILENT_SECONDS else None
+            return record if age(file) < SILENT_SECONDS else None
         if record:
             process = psutil.Process(record["pid"])
             same = abs(_start_time(process) - record["started"]) < 2
