@@ -28,13 +28,14 @@ def _address(given: str) -> str:
 
 
 class Execution(Section):
-    """Where work runs. `cores` and `gpus` are for each simulation."""
+    """Where work runs. `cores` and `gpus` are for each simulation, and `device` is the learner's."""
 
     executor: Plugin = "ray"
     workers: int | None = Field(default=None, ge=1, le=MAX_WORKERS)
     cores: int = Field(default=1, ge=1)
     gpus: int = Field(default=0, ge=0)
     learner: Literal["ray", "local"] | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
     submit_options: Words = Field(default_factory=list)
     setup: Lines = Field(default_factory=list)
     poll: Duration = 10.0

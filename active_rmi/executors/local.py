@@ -1,7 +1,6 @@
 """Runs everything on this machine, without Ray."""
 
 import ctypes
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -9,7 +8,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from active_rmi.config import Execution
-from active_rmi.errors import InputError
+from active_rmi.executors.gpus import slot_environments
 from active_rmi.executors.slot import Slot
 from active_rmi.store import Attempt
 
@@ -19,7 +18,7 @@ LEARNER_THREAD = "learner"
 
 class LocalExecutor:
     def __init__(self, execution: Execution) -> None:
-        self._slots = [Slot(execution.cores, devices) for devices in _share_gpus(execution)]
+        self._slots = [Slot(execution.cores, devices) for devices in slot_environments(execution)]
         self._idle: SimpleQueue[Slot] = SimpleQueue()
         for slot in self._slots:
             self._idle.put(slot)
@@ -78,21 +77,3 @@ class ThreadHost:
             return built.result()(*request)
         finally:
             self._serving = None
-
-
-def _share_gpus(execution: Execution) -> list[dict[str, str]]:
-    """Each slot's environment, with GPUs of its own."""
-    each = execution.gpus
-    if not each:
-        return [{}] * execution.slots
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    needed = execution.slots * each
-    devices = (
-        [str(index) for index in range(needed)] if visible is None else visible.replace(",", " ").split()
-    )
-    if len(devices) < needed:
-        raise InputError(
-            f"{execution.slots} workers need {needed} GPUs, but CUDA_VISIBLE_DEVICES names {len(devices)}. "
-            "Lower --workers or execution.gpus."
-        )
-    return [{"CUDA_VISIBLE_DEVICES": ",".join(devices[i : i + each])} for i in range(0, needed, each)]

@@ -8,6 +8,7 @@ from active_rmi import plugins
 from active_rmi.config import Config, Execution, override
 from active_rmi.errors import InputError
 from active_rmi.executors import Executor, Host
+from active_rmi.executors.gpus import spare_gpus
 from active_rmi.executors.local import ThreadHost
 from active_rmi.executors.ray import RayExecutor
 from active_rmi.executors.ray.sharing import check_shared
@@ -48,5 +49,19 @@ def open_placement(config: Config, folder: Path) -> Iterator[tuple[Executor, Hos
             executor.open_slots()
             host = host if execution.learner == "local" else executor
         elif execution.learner == "ray":
-            host = stack.enter_context(closing(RayExecutor(Execution(workers=1))))
+            alone = Execution(workers=1, device=execution.device)
+            host = stack.enter_context(closing(RayExecutor(alone, spare_gpus(execution))))
+        if execution.device == "cuda" and (
+            spare_gpus(execution) == 0 or not host.host(lambda: _has_gpu)().result()
+        ):
+            raise InputError(
+                'execution.device is "cuda", but the simulations leave the learner no GPU that torch can '
+                'use. Set it to "auto", or lower --workers or execution.gpus.'
+            )
         yield executor, host
+
+
+def _has_gpu() -> bool:
+    from active_rmi.learner.device import has_gpu
+
+    return has_gpu()

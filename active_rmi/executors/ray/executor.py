@@ -1,5 +1,6 @@
 """Simulations as Ray tasks, and the learner as an actor."""
 
+import logging
 import os
 import sys
 import threading
@@ -9,6 +10,7 @@ from concurrent.futures import Future, InvalidStateError, wait
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from functools import cache
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,15 @@ from active_rmi.config import Execution
 from active_rmi.config.execution import MAX_WORKERS
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.executors.background import in_background
+from active_rmi.executors.gpus import CUDA, HIP
 from active_rmi.executors.ray.runtime import GATHERING_SECONDS, join, start
 from active_rmi.executors.slot import Slot
 from active_rmi.store import Attempt
 
 OPENING_SECONDS = 1.0  # a worker that stays busy this long leaves the next slot to another worker
 WATCH_SECONDS = 2.0  # between looks at which of a cluster's nodes are alive
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -93,8 +98,9 @@ class RayExecutor:
         @cache
         def placed() -> tuple[Any, Needs, set[str]]:
             nodes = self._nodes()
+            spare = Needs(0, 1).room_on(nodes) > self.slots * self._needs.num_gpus
             # It asks for no CPU, which is only book-keeping, so that it never waits for a slot.
-            needs = Needs(0, int(Needs(0, 1).room_on(nodes) > self.slots * self._needs.num_gpus))
+            needs = Needs(0, int(spare and self._execution.device != "cpu"))
             actor = self._ray.remote(**asdict(needs))(_Hosted).remote(self._path, build, *arguments)
             return actor, needs, _ids(nodes)
 
@@ -103,7 +109,10 @@ class RayExecutor:
             while True:
                 actor, needs, nodes = placed()
                 try:
-                    return self._unwrapped(actor.call.remote(*request), needs).result()
+                    result, warnings = self._unwrapped(actor.call.remote(*request), needs).result()
+                    for warning in warnings:
+                        log.warning(warning)
+                    return result
                 except (self._ray.exceptions.RayActorError, _Unplaceable) as error:
                     if self._closed.is_set():
                         raise
@@ -193,9 +202,15 @@ class _Hosted:
     def __init__(self, path: list[str], build: Callable[..., Any], *arguments: Any) -> None:
         # At the first call, which can report an error.
         self._build = cache(lambda: _with_path(path, build, *arguments))
+        self._log = BufferingHandler(sys.maxsize)
+        logging.getLogger("active_rmi").addHandler(self._log)
 
-    def call(self, *request: Any) -> Any:
-        return self._build()(*request)
+    def call(self, *request: Any) -> tuple[Any, list[str]]:
+        """The result, and the warnings on the way to it, which nobody would see in an actor's log."""
+        result = self._build()(*request)
+        warnings = [record.getMessage() for record in self._log.buffer]
+        self._log.flush()
+        return result, warnings
 
 
 def _ids(nodes: list[dict[str, Any]]) -> set[str]:
@@ -209,12 +224,13 @@ def _with_path(path: list[str], function: Callable[..., Any], *arguments: Any) -
 
 
 @cache
-def _slot(cores: int, devices: str | None) -> Slot:
+def _slot(cores: int, *devices: str | None) -> Slot:
+    """One for each set of GPUs: Ray may give a worker others, and a supervisor keeps its first."""
     return Slot(cores)
 
 
 def _own_slot(cores: int) -> Slot:
-    return _slot(cores, os.environ.get("CUDA_VISIBLE_DEVICES"))
+    return _slot(cores, os.environ.get(CUDA), os.environ.get(HIP))
 
 
 def _open_slot(cores: int) -> None:

@@ -17,6 +17,7 @@ from typing import Any
 from active_rmi.config.execution import split_address
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.executors.background import in_background
+from active_rmi.executors.gpus import hip_from_rocr
 from active_rmi.executors.ray.addresses import CONNECTING_SECONDS, reach, vacant
 
 OBJECT_STORE_BYTES = 100_000_000  # fields travel by file, so only small records pass through it
@@ -131,8 +132,9 @@ def _tamed(environment: Mapping[str, str], cleanup: ExitStack) -> Any:
         raise InputError(f"Ray can only be started from the main thread. {INSTEAD}")
     if connected():
         raise InputError(f"This process has already started a Ray of its own. {INSTEAD}")
-    cleanup.callback(_restore_environment, {name: os.environ.get(name) for name in (*QUIET, *environment)})
-    os.environ.update(QUIET | dict(environment))
+    settings = QUIET | hip_from_rocr() | dict(environment)
+    cleanup.callback(_restore_environment, {name: os.environ.get(name) for name in settings})
+    os.environ.update(settings)
     import ray
     from ray._private import ray_constants, services
 
