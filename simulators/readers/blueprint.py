@@ -9,7 +9,7 @@ import numpy as np
 from active_rmi.data.output import Output
 from active_rmi.errors import OutputError
 from active_rmi.io.professor import SUFFIXES, in_natural_order, opened
-from active_rmi.simulators.readers.patches import Patch, averaged, edges_for
+from active_rmi.simulators.readers.patches import MASS_WEIGHTED, Patch, averaged, edges_for
 
 AXES = ("x", "y")
 
@@ -122,8 +122,15 @@ def _patch(domain: h5py.Group, wanted: Mapping[str, str], ghosts: str) -> Patch:
         raise OutputError(f"the mesh is {kind}, but only uniform and rectilinear ones can be read")
     edges = _edges(domain["coordsets"][_text(topology["coordset"])])
     shape = tuple(len(edges[axis]) - 1 for axis in reversed(edges))
-    real = _cells(domain, ghosts, shape) == 0 if f"fields/{ghosts}" in domain else np.ones(shape, bool)
-    return Patch(edges, {name: _cells(domain, source, shape) for name, source in sources.items()}, real)
+    marks = _values(domain, ghosts, shape) if f"fields/{ghosts}" in domain else np.zeros(shape)
+    values = {name: _values(domain, source, shape) for name, source in sources.items()}
+    cells = {name: _on_cells(field, shape) for name, field in values.items()}
+    for name in MASS_WEIGHTED:
+        # A vertex in the void has no velocity to lend to the cell at a body's edge.
+        if name in values and "density" in values and values[name].shape == values["density"].shape != shape:
+            momentum, mass = _on_cells(values["density"] * values[name], shape), cells["density"]
+            cells[name] = np.divide(momentum, mass, out=np.zeros(shape), where=mass != 0)
+    return Patch(edges, cells, _on_cells(marks, shape) == 0)
 
 
 def _edges(coordinates: h5py.Group) -> dict[str, np.ndarray]:
@@ -150,7 +157,7 @@ def _axis_names(present: list[str]) -> tuple[str, ...]:
     return ("x", "y", "z")
 
 
-def _cells(domain: h5py.Group, source: str, shape: tuple[int, ...]) -> np.ndarray:
+def _values(domain: h5py.Group, source: str, shape: tuple[int, ...]) -> np.ndarray:
     name, _, component = source.partition("/")
     field = domain["fields"][name]
     values = field[f"values/{component}" if component else "values"][:]
@@ -160,8 +167,11 @@ def _cells(domain: h5py.Group, source: str, shape: tuple[int, ...]) -> np.ndarra
         raise OutputError(
             f"{source} has {values.size} values on a mesh of {' by '.join(map(str, shape))} cells"
         )
-    values = values.reshape(stored).astype(float)
-    for axis in range(len(shape)) if at_vertices else ():
+    return values.reshape(stored).astype(float)
+
+
+def _on_cells(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    for axis in range(len(shape)) if values.shape != shape else ():
         values = (np.delete(values, 0, axis) + np.delete(values, -1, axis)) / 2
     return values
 

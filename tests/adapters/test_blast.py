@@ -123,6 +123,13 @@ def test_blueprint_domains_are_averaged_onto_the_grid(dumps, style):
 
 
 @pytest.mark.slow
+def test_a_body_given_at_vertices_keeps_its_speed_at_its_edge(dumps):
+    arrays = blast.read(dumps / "body", Output())
+    np.testing.assert_allclose(arrays["density"][0], [[0, 4.45, 8.9]] * 2, rtol=1e-6)
+    np.testing.assert_allclose(arrays["velocity_x"][0], [[0, 0.2, 0.2]] * 2, rtol=1e-6)
+
+
+@pytest.mark.slow
 def test_with_no_grid_in_the_config_the_meshs_own_is_kept(dumps):
     arrays = blast.read(dumps / "uniform", Output())
     assert (arrays["y"].tolist(), arrays["field"].tolist()) == ([-5, 5], [[[0, 1, 2], [3, 4, 5]]])

@@ -66,3 +66,12 @@ for kind, depth in (("uniform", 0), ("quads", 0), ("rectilinear", 3)):
     conduit.blueprint.mesh.examples.basic(kind, 4, 3, depth, mesh)
     mesh["state/time"] = 0.5
     conduit.relay.io.blueprint.save_mesh(mesh, f"{sys.argv[1]}/{kind}/dump", "hdf5")
+
+Path(sys.argv[1], "body").mkdir()
+mesh, inside = conduit.Node(), np.tile([0.0, 0.0, 1.0, 1.0], 3)
+conduit.blueprint.mesh.examples.basic("uniform", 4, 3, 0, mesh)
+mesh["state/time"] = 0.5
+mesh["fields/density/values"], mesh["fields/velocity/values/u"] = 8.9 * inside, 0.2 * inside
+for name in ("density", "velocity"):
+    mesh[f"fields/{name}/association"], mesh[f"fields/{name}/topology"] = "vertex", "mesh"
+conduit.relay.io.blueprint.save_mesh(mesh, f"{sys.argv[1]}/body/dump", "hdf5")
