@@ -10,13 +10,18 @@ import numpy as np
 from active_rmi.data.fields import Layout
 from active_rmi.data.observation import UNNAMED
 from active_rmi.errors import InputError
-from active_rmi.io.table import SPREADSHEET_ERROR, THOUSANDS_OR_DECIMAL, read_text
+from active_rmi.io.table import (
+    SPREADSHEET_ERROR,
+    THOUSANDS_OR_DECIMAL,
+    Line,
+    data_lines,
+    is_remark,
+    read_text,
+)
 
 WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(("", "na", "n/a", "null", "none", "-", "--"), math.nan)
 UNITS = re.compile(r"\s*[(\[].*[)\]]$")
 MAX_CELLS = 20_000_000
-
-Line = tuple[int, list[str]]  # its number, and its cells
 
 
 def read_grid(source: Path, layout: Layout) -> dict[str, np.ndarray]:
@@ -26,11 +31,9 @@ def read_grid(source: Path, layout: Layout) -> dict[str, np.ndarray]:
     for index, (_, cells) in enumerate(lines[:100]):
         headings = [known.get(UNITS.sub("", cell.lstrip("# ")).casefold()) for cell in cells]
         if "x" in headings and len(cells) > 1 and not all(map(_is_number, cells[1:])):
-            body = [
-                (n, row) for n, row in lines[index + 1 :] if any(row) and row != cells and not _is_remark(row)
-            ]
+            body = data_lines(source, lines[index + 1 :], cells, labelled=not headings[0])
             return _listed(source, headings, cells, body, layout)
-    lines = [line for line in lines if not _is_remark(line[1])]
+    lines = [line for line in lines if not is_remark(line[1])]
     while lines and not _holds_numbers(lines[0][1]):
         del lines[0]
     while len(lines) > layout.shape[2] and not any(lines[0][1]):  # the gap below a title
@@ -85,7 +88,7 @@ def _listed(
     others = [index for index, name in enumerate(headings) if not name and written[index]]
     if not set(headings) & set(layout.names) and len(others) == 1:
         headings[others[0]] = UNNAMED
-    if not lines or not set(axes) <= set(headings):
+    if not (lines and set(axes) <= set(headings) and set(headings) - {None, "x", "y"}):
         raise InputError(f"{source} needs rows of numbers under the headings {', '.join(axes)} and a field.")
     for number, cells in lines:
         if any(cells[len(headings) :]):
@@ -98,6 +101,9 @@ def _listed(
     numbers = _matrix(source, picked)
     filled = ~np.isnan(numbers).all(axis=1)
     columns = dict(zip(used, numbers[filled].T, strict=True))
+    for axis in axes:
+        if len(unplaced := np.flatnonzero(filled)[~np.isfinite(columns[axis])]):
+            raise InputError(f"{source}, line {lines[unplaced[0]][0]}: {axis} must be a finite number.")
     coordinates, places = zip(*(np.unique(columns[name], return_inverse=True) for name in axes), strict=True)
     shape = tuple(map(len, coordinates))
     if math.prod(shape) > MAX_CELLS:
@@ -149,7 +155,3 @@ def _is_number(cell: str) -> bool:
 def _holds_numbers(cells: list[str]) -> bool:
     """Its first cell may be the label in a corner."""
     return _is_number(cells[0]) if not any(cells[1:]) else all(map(_is_number, cells[1:]))
-
-
-def _is_remark(cells: list[str]) -> bool:
-    return cells[0].startswith("#") and not SPREADSHEET_ERROR.fullmatch(cells[0])

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,6 +15,14 @@ MAX_BYTES = 20_000_000
 SEPARATORS = ",;\t| "
 SPREADSHEET_ERROR = re.compile(r"#(\w[\w/]*[!?]|N/?[AVD])")
 THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+NUMBERED = re.compile(r"# ?\d+")
+SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average|avg)[.:]?", re.IGNORECASE)
+NO_FAILURE = re.compile(r"-*|[–—]|0([.,]0*)?|false|f|no?|none|null|nil|nan|#?n/?a|<na>|ok", re.IGNORECASE)
+FAILURE_HEADING = "failure"
+
+Line = tuple[int, list[str]]  # its number, and its cells
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,12 @@ class Row:
     line: int
     params: Params
     others: dict[str, str]  # the remaining columns, by lower-case heading
+
+    @property
+    def failure(self) -> str:
+        """Why the run failed. Empty if its cell is, or holds what R, pandas or a person writes for "no"."""
+        cell = self.others.get(FAILURE_HEADING, "")
+        return "" if NO_FAILURE.fullmatch(cell) else cell
 
 
 def read_bytes(source: Path) -> bytes:
@@ -61,8 +76,7 @@ def read_points(source: Path, space: Space) -> list[Row]:
         records = [(start + 1 + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise InputError(f"{source}, line {start + 1 + reader.line_num}: {error}.") from error
-    records = [(line, cells) for line, cells in records if any(cells) and not _is_remark(cells)]
-    records = [(line, cells) for line, cells in records if cells != headings]
+    records = data_lines(source, records, headings, labelled=not columns[0])
     numbers = [cell for _, cells in records for name, cell in zip(columns, cells, strict=False) if name]
     decimal_commas = any("," in cell and not THOUSANDS_OR_DECIMAL.fullmatch(cell) for cell in numbers)
     rows = []
@@ -83,6 +97,23 @@ def read_points(source: Path, space: Space) -> list[Row]:
     return rows
 
 
+def data_lines(source: Path, lines: list[Line], headings: list[str], *, labelled: bool) -> list[Line]:
+    """Without blank lines, repeated headings, remarks and totals. A `labelled` first column holds no data."""
+    lines = [(number, cells) for number, cells in lines if any(cells) and cells != headings]
+    # Among rows that are numbered 1, 2, 4, the row #3 has been commented out.
+    hash_labels = labelled and not any(cells[0].isdecimal() for _, cells in lines)
+    kept = []
+    for number, cells in lines:
+        label = next((cell for cell in cells if cell[:1].isalpha()), "")
+        if is_remark(cells) and not (hash_labels and NUMBERED.fullmatch(cells[0]) and any(cells[1:])):
+            continue
+        if SUMMARY.fullmatch(label):
+            log.warning(f"{source}, line {number} is passed over, since {label!r} marks a summary.")
+        else:
+            kept.append((number, cells))
+    return kept
+
+
 def _find_header(source: Path, lines: list[str], space: Space) -> tuple[int, str, list[str]]:
     for index, line in enumerate(lines[:100]):
         heading_line = line[:100_000].removeprefix("#")  # as numpy.savetxt writes it
@@ -98,7 +129,7 @@ def _find_header(source: Path, lines: list[str], space: Space) -> tuple[int, str
     raise InputError(f"{source} has no line of headings that names {', '.join(space.names)}.")
 
 
-def _is_remark(cells: list[str]) -> bool:
+def is_remark(cells: list[str]) -> bool:
     return cells[0].startswith("#") and not SPREADSHEET_ERROR.fullmatch(cells[0])
 
 

@@ -122,7 +122,7 @@ class Importer:
             label = f"line {row.line}" + (f" ({cell})" if cell else "")
             path = self._source.parent / cell if cell else None
             try:
-                yield self._bounded(Entry(label, row.params, path, row.others.get(FAILURE_HEADING, "")))
+                yield self._bounded(Entry(label, row.params, path, row.failure))
             except OutputError as error:
                 self._reject(label, error)
 
