@@ -13,7 +13,7 @@ import numpy as np
 
 from active_rmi import plugins
 from active_rmi.config import Config
-from active_rmi.config.decks import place_of, placeholders, templates
+from active_rmi.config.decks import check_widths, place_of, placeholders, templates
 from active_rmi.data.space import Params
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.io.deck import Deck
@@ -67,8 +67,16 @@ class Executable:
         """The user's own programs and scripts that the command names."""
         return list(filter(None, map(self._program, self._words)))
 
+    def programs_on_path(self) -> dict[str, Path]:
+        """Those that the command gives by name alone. After a launcher, that may be any word."""
+        path = self._settings.environment.get("PATH")
+        words = [word for word in self._words if not ("/" in word or self._is_placed(word))]
+        found = {word: shutil.which(word, path=path) for word in words if not self._program(word)}
+        return {word: Path(file) for word, file in found.items() if file}
+
     def run(self, params: Params, workdir: Path) -> None:
         """Its output goes where this process's does."""
+        check_widths(self._config, self._values(params, workdir))  # a user's point may be out of bounds
         for path in self._settings.files:
             source, target = self._settings.source(path), workdir / place_of(path)
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 import math
 import os
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -51,7 +52,19 @@ def with_deck_formats(config: Config) -> Config:
         if placeholder.format:
             uses[placeholder.name].append(placeholder)
     parameters = {name: _formatted(name, p, uses[name]) for name, p in config.parameters.items()}
+    for name, parameter in parameters.items():
+        for value in _longest_values(parameter) if uses[name] else ():
+            for use in uses[name]:
+                use.check_fits(value)
+    fixed = {"cores": config.execution.cores, "gpus": config.execution.gpus}
+    check_widths(config, fixed | (config.simulator.options if config.simulator else {}))
     return config if parameters == config.parameters else config.model_copy(update={"parameters": parameters})
+
+
+def check_widths(config: Config, values: Mapping[str, object]) -> None:
+    for placeholder in placeholders(config):
+        if placeholder.name in values:
+            placeholder.check_fits(values[placeholder.name])
 
 
 def check_room(config: Config, runs: int) -> None:
@@ -65,6 +78,16 @@ def check_room(config: Config, runs: int) -> None:
             f"The parameters' formats leave {points:g} distinct points, too few for {runs} runs. "
             "Write them with more digits."
         )
+
+
+def _longest_values(parameter: Parameter) -> list[float]:
+    """The bounds and, since the format g is longest between them, a value with every digit in each decade."""
+    ends = [parameter.from_unit(0), parameter.from_unit(1)]
+    if parameter.integer:
+        return ends
+    between = [parameter.from_unit(step / 97) for step in range(1, 97)]
+    decades = [value / 10**power for value in (between[0], between[-1]) for power in range(1, 17)]
+    return [*ends, *between, *(parameter.rounded(v) for v in decades if parameter.low <= v <= parameter.high)]
 
 
 def _formatted(name: str, parameter: Parameter, uses: list[Placeholder]) -> Parameter:

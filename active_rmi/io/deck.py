@@ -20,6 +20,15 @@ class Placeholder:
     name: str
     format: str
 
+    def check_fits(self, value: object) -> None:
+        """Python widens a field that is too narrow, and a code that reads by column then loses digits."""
+        width, text = re.match(r"[<>]?[+ ]?#?0*(\d*)", self.format), _written(value, self.format, self.where)
+        if width and width[1] and len(text) > int(width[1]):
+            raise InputError(
+                f"{self.where}: {{{{ {self.name}:{self.format} }}}} would write {text}, which is {len(text)} "
+                f"characters in a width of {width[1]}. Give it fewer digits or more width."
+            )
+
 
 @dataclass(frozen=True)
 class Deck:
