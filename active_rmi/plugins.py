@@ -3,7 +3,9 @@
 import hashlib
 import importlib
 import importlib.util
+import re
 import sys
+import sysconfig
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -15,6 +17,8 @@ from active_rmi.errors import InputError
 Kind = Literal[
     "simulators", "adapters", "readers", "executors", "surrogates", "indicators", "strategies", "quantities"
 ]
+SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/share", "/proc", "/sys")
+LAUNCHERS = re.compile(r"python[\d.]*|mpirun|mpiexec(\.\w+)?|orterun|prterun|srun|jsrun|lrun|aprun|flux")
 
 
 @cache
@@ -38,6 +42,17 @@ def short_name(spec: str) -> str:
     """The spec without its folders."""
     file = source_file(spec)
     return f"{file.name}:{spec.rpartition(':')[2]}" if file else spec
+
+
+def is_installed(path: Path) -> bool:
+    """Whether it belongs to the system or to a Python environment, and so changes by upgrades."""
+    real = path.resolve()
+    homes = (*SYSTEM_FOLDERS, *(sysconfig.get_path(kind) for kind in ("stdlib", "scripts")))
+    return bool(
+        {"site-packages", "dist-packages"} & set(real.parts)
+        or LAUNCHERS.fullmatch(path.name)
+        or any(real.is_relative_to(Path(home).resolve()) for home in homes)
+    )
 
 
 def check(spec: str, kind: Kind) -> None:
@@ -71,8 +86,7 @@ def _import_file(file: Path) -> ModuleType:
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, file)
         assert spec is not None
-        if str(file.parent) not in sys.path:
-            sys.path.append(str(file.parent))  # for the file's own neighbours
+        _offer_neighbours(file.parent)
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
             # Compiled here, since cached bytecode misses an edit made within the same second.
@@ -81,3 +95,11 @@ def _import_file(file: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def _offer_neighbours(folder: Path) -> None:
+    """They come after installed packages, but before the modules of any project that was loaded earlier."""
+    libraries = [index for index, entry in enumerate(sys.path) if is_installed(Path(entry))]
+    place = max(libraries, default=-1) + 1
+    if str(folder) not in sys.path[: place + 1]:
+        sys.path.insert(place, str(folder))

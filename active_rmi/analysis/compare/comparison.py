@@ -16,7 +16,7 @@ from active_rmi.data.progress import Report, silent
 from active_rmi.data.run import State
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.executors.ray import RayExecutor
-from active_rmi.io.sources import digest, essence
+from active_rmi.io.sources import digest, plugin_version
 from active_rmi.store import Store, claimed
 from active_rmi.workflows.evaluation.held_out import HeldOut, StoredRun, completed
 from active_rmi.workflows.evaluation.run_cache import open_cache, simulate_all
@@ -111,7 +111,7 @@ def _entries(config: Config, strategies: Sequence[str], surrogates: Sequence[str
 def _record_file(folder: Path, seed: int, *specs: str) -> Path:
     """An edit to a user's strategy or surrogate makes it a new entry, so no stale curve is reported."""
     name = "-".join(spec.rpartition(":")[2] for spec in specs)
-    own = [essence(file) if (file := plugins.source_file(spec)) else spec for spec in specs if ":" in spec]
+    own = [plugin_version(spec) for spec in specs if ":" in spec]
     return folder / "campaigns" / f"{name}{'-' + digest(own) if own else ''}-seed-{seed}.json"
 
 
