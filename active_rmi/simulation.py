@@ -1,8 +1,11 @@
 """The simulator and reader protocols, and those that a config describes."""
 
 import inspect
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol, cast
 
@@ -11,14 +14,16 @@ from pydantic import ValidationError
 
 from active_rmi import plugins
 from active_rmi.config import Config, SimulatorSettings
-from active_rmi.config.decks import placeholders
+from active_rmi.config.decks import placeholders, templates
 from active_rmi.config.loading import explain
 from active_rmi.data.fields import InitialState
 from active_rmi.data.output import finite_array
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError, OutputError
 from active_rmi.executable import Executable, load_adapter
-from active_rmi.io.sources import digest, essence
+from active_rmi.io.sources import Checksums, digest, essence, imports, local_modules, plugin_modules
+
+ABSOLUTE_PATH = re.compile(r"""(?<=")/[^"\n]+|(?<=')/[^'\n]+|(?<![\w./}])/[^\s"',;()]+""")
 
 
 class Simulator(Protocol):
@@ -92,17 +97,64 @@ def check_initial_state(config: Config) -> None:
         raise InputError(f"simulator.initial_state failed at {centre}: {error!r}") from error
 
 
-def simulator_sources(config: Config) -> dict[str, str]:
+def simulator_sources(config: Config, checksums: Checksums | None = None) -> dict[str, str]:
     """The user's files that decide a run's result, by name. Readers are not among them."""
     settings = config.simulator or SimulatorSettings()
     if not settings.command:
         file = plugins.source_file(settings.function or "")
         return {file.name: essence(file)} if file else {}
     ours = [spec.rpartition(":")[2] for spec in (settings.reader, settings.initial_state) if spec]
-    programs = {file.name: essence(file, without=ours) for file in Executable(config).programs()}
-    return programs | {
-        path: essence(settings.source(path)) for path in (*settings.templates, *settings.files)
+    programs = [file for file in Executable(config).programs() if not plugins.is_installed(file)]
+    return {file.name: essence(file, ours, checksums) for file in programs} | {
+        path: essence(settings.source(path), (), checksums) for path in (*settings.templates, *settings.files)
     }
+
+
+def sources_read_at_start(config: Config) -> list[str]:
+    """Those of `simulator_sources` of which a run has its own copy, so that a later edit cannot reach it."""
+    settings = config.simulator or SimulatorSettings()
+    file = plugins.source_file(settings.function or "")
+    return [file.name] if file else [*settings.templates, *settings.files]
+
+
+def simulator_code(config: Config) -> dict[str, Path]:
+    """The user's code that a run reaches beyond `simulator_sources`: local modules, and programs on PATH."""
+    settings = config.simulator or SimulatorSettings()
+    if not settings.command:
+        return {f"module {name}": file for name, file in plugin_modules(settings.function or "").items()}
+    executable, reader = Executable(config), [(settings.reader or "").rpartition(":")[2]]
+    on_path = {n: file for n, file in executable.programs_on_path().items() if not plugins.is_installed(file)}
+    scripts = [file for file in (*executable.programs(), *on_path.values()) if not plugins.is_installed(file)]
+    names = [name for file in scripts for name in imports(file, reader)]
+    names += [f"{word}.__main__" for flag, word in pairwise(settings.command) if flag == "-m"]
+    folders = [file.resolve().parent for file in scripts]
+    folders += [Path(entry) for entry in settings.environment.get("PYTHONPATH", "").split(":") if entry]
+    modules = {f"module {name}": file for name, file in local_modules(names, folders, reader).items()}
+    return modules | {f"program {name}": file for name, file in on_path.items()}
+
+
+def named_files(config: Config) -> dict[str, Path]:
+    """Files whose full paths stand in the options, command, environment or decks: inputs, or else logs."""
+    settings = config.simulator or SimulatorSettings()
+    words = list(_strings([settings.options, settings.command, settings.environment]))
+    texts = [*words, *(deck.text for deck in templates(settings))]
+    paths = {*words, *(path for text in texts for path in ABSOLUTE_PATH.findall(text))}
+    files = {path: settings.source(path) for path in paths if path.startswith(("/", "~"))}
+    programs = Executable(config).programs() if settings.command else []
+    return {
+        f"file {path}": file
+        for path, file in files.items()
+        if os.path.isfile(file)  # noqa: PTH113  (False for a word too long)
+        and os.access(file, os.R_OK)
+        and not (file in programs or plugins.is_installed(file))
+    }
+
+
+def dependency_essences(config: Config, files: Mapping[str, Path], checksums: Checksums) -> dict[str, str]:
+    """A reader is left out of any module that it shares with the simulator."""
+    where, _, reader = ((config.simulator and config.simulator.reader) or "").rpartition(":")
+    module = re.split(r"[./]", where.removesuffix(".py"))[-1]
+    return {name: essence(file, [reader] * (file.stem == module), checksums) for name, file in files.items()}
 
 
 def simulator_version(config: Config, sources: Mapping[str, str]) -> str:
@@ -111,12 +163,25 @@ def simulator_version(config: Config, sources: Mapping[str, str]) -> str:
     return digest([config.simulator and config.simulator.model_dump(include=deciding), sources])
 
 
+def run_version(config: Config, sources: Mapping[str, str], dependencies: Mapping[str, str]) -> str:
+    """What each run records of the simulator that made it."""
+    return digest([simulator_version(config, sources), dependencies])
+
+
 def reader_version(config: Config) -> str:
     """Changes whenever the same output could be read differently."""
     settings, spec = config.simulator or SimulatorSettings(), _reader_spec(config)
     file = plugins.source_file(spec)
     grid = config.output.model_dump(exclude={"units"})
     return digest([plugins.short_name(spec), file and essence(file), settings.reader_options, grid])
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _strings(member)
 
 
 def _settings(config: Config) -> SimulatorSettings:

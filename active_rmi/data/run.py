@@ -35,6 +35,7 @@ class Run(Proposal):
     attempts: int = 0
     reason: str | None = None
     file: Path | None = None
+    version: str | None = None  # of the simulator that made it, if that is known
 
 
 def point_key(params: Params) -> tuple[float, ...]:

@@ -13,14 +13,9 @@ from active_rmi.data.fields import Fields
 from active_rmi.data.run import Run
 from active_rmi.errors import ActiveRmiError
 from active_rmi.executable import Executable
+from active_rmi.executors.watch import SimulatorChanged, Watch
 from active_rmi.io.runfile import read_fields, write_run
-from active_rmi.simulation import (
-    load_reader,
-    load_simulator,
-    reader_version,
-    simulator_sources,
-    simulator_version,
-)
+from active_rmi.simulation import load_reader, load_simulator, reader_version, simulator_version
 from active_rmi.store import Attempt, RawOutput, Store
 from active_rmi.store.presence import present
 
@@ -53,37 +48,59 @@ class Shield:
 def carry_out(attempt: Attempt, shield: Shield) -> None:
     """Publish the run or record why it failed. An error in storing it is not its fault, and is raised."""
     store = Store(attempt.campaign)
-    run, config = store.run(attempt.run_id), store.config
-    if attempt.is_rescued:
+    run = store.run(attempt.run_id)
+    if rescued := attempt.rescue_file:
         with shield.raised():
-            _publish(store, run, attempt, read_fields(attempt.rescue_file))
+            _publish(store, run, attempt, read_fields(rescued))
         return
+    try:
+        _simulate(store, run, attempt, shield)
+    except SimulatorChanged as change:
+        attempt.note_change(str(change))
+        raise
+
+
+def _simulate(store: Store, run: Run, attempt: Attempt, shield: Shield) -> None:
+    config, watch = store.config, None
     if attempt.raw_output is None:
-        _check_decks(store)
+        watch = Watch(attempt)
+        attempt.prepare_rescue_note()
     with ExitStack() as storing:
         try:
-            if attempt.raw_output is None and config.simulator and config.simulator.function:
-                output = load_simulator(config)(dict(run.params), attempt.workdir)
+            if watch and config.simulator and config.simulator.function:
+                simulate = load_simulator(config)
+                watch.check()  # that what was loaded is what was checked
+                output = simulate(dict(run.params), attempt.workdir)
+                storing.enter_context(shield.raised())
+                watch.finish()
             else:
-                output = load_reader(config)(_raw_output(store, run, attempt, shield).folder)
-            storing.enter_context(shield.raised())
+                output = load_reader(config)(_raw_output(store, run, attempt, shield, watch).folder)
+                storing.enter_context(shield.raised())
             fields = config.output.read(output)
+        except SimulatorChanged:
+            raise
         except BaseException as error:
             if not shield.is_up:
                 storing.enter_context(shield.raised())
+            if watch and attempt.raw_output is None:
+                watch.check()  # an edit may be what broke it
             _blame(attempt, error)
         else:
             _publish(store, run, attempt, fields)
 
 
-def _raw_output(store: Store, run: Run, attempt: Attempt, shield: Shield) -> RawOutput:
+def _raw_output(store: Store, run: Run, attempt: Attempt, shield: Shield, watch: Watch | None) -> RawOutput:
     raw = attempt.raw_output
     if raw is None:
+        assert watch
         Executable(store.config).run(dict(run.params), attempt.workdir)
         with shield.raised():
+            watch.finish()
             raw = RawOutput.of(attempt.workdir, simulator_version(store.config, store.manifest.sources))
-            attempt.keep_raw_output(raw)  # at once, since the reader's file may be what is broken
-    attempt.keep_raw_output(replace(raw, reader=reader_version(store.config)))
+            with suppress(OSError):  # on a full disk it is read all the same, and rescued
+                attempt.keep_raw_output(raw)  # at once, since the reader's file may be what is broken
+    with suppress(OSError):
+        attempt.keep_raw_output(replace(raw, reader=reader_version(store.config)))
     return raw
 
 
@@ -103,17 +120,21 @@ def _publish(store: Store, run: Run, attempt: Attempt, fields: Fields) -> None:
     except ActiveRmiError as error:
         attempt.fail(str(error))
     except Exception:
-        if not attempt.is_superseded and attempt.raw_output is None:  # it is nowhere but in memory
-            os.umask(0o077)  # since others can look in the temporary folder
-            write_run(attempt.rescue_file, run.params, fields, store.config.units)
+        if not (attempt.is_superseded or attempt.raw_output or attempt.is_rescued):  # it is only in memory
+            _rescue(store, run, attempt, fields)
         raise
-    if attempt.is_rescued:
-        attempt.rescue_file.unlink()
+    if rescued := attempt.rescue_file:
+        rescued.unlink()
+        attempt.rescue_note.unlink(missing_ok=True)
 
 
-def _check_decks(store: Store) -> None:
-    """A deck that was edited while this run waited would mix unlike runs, and is not the run's fault."""
-    if store.config.simulator and store.config.simulator.command:
-        now = simulator_sources(store.config)
-        if edited := [name for name, text in store.manifest.sources.items() if now.get(name) != text]:
-            raise ActiveRmiError(f"{edited[0]} has changed since the campaign started, so nothing was run.")
+def _rescue(store: Store, run: Run, attempt: Attempt, fields: Fields) -> None:
+    os.umask(0o077)  # since others can look in the temporary folder
+    for place in attempt.rescue_places:
+        try:
+            place.parent.mkdir(exist_ok=True)
+            write_run(place, run.params, fields, store.config.units)
+        except (OSError, RuntimeError):  # HDF5 raises either on a full disk
+            continue
+        attempt.post_rescue_note()
+        return

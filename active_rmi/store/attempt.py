@@ -2,17 +2,19 @@
 
 import os
 import shutil
+import socket
 import tempfile
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from active_rmi.io.atomic import read_json, write_json
+from active_rmi.io.atomic import publishing, read_json, write_json
 from active_rmi.io.sources import digest
 
 TAIL_BYTES = 4000
 FULL_DISK_BYTES = 65536
+VERSION_FILE = "version.json"
 
 
 @dataclass(frozen=True)
@@ -115,13 +117,51 @@ class Attempt:
         return self.folder / "storing.json"
 
     @property
-    def rescue_file(self) -> Path:
-        """Where a result goes that the campaign's disk would not take."""
-        return Path(tempfile.gettempdir(), f"active-rmi-{digest([str(self.folder), self.started])}.h5")
+    def rescue_places(self) -> list[Path]:
+        """For a result that the campaign's disk will not take. Nodes share a home, but seldom a TMPDIR."""
+        name = f"active-rmi-{digest([str(self.folder), self.started])}.h5"
+        home = os.path.expanduser("~")  # noqa: PTH111  (does not raise for a user with no home)
+        return [Path(home, ".cache", name), Path(tempfile.gettempdir(), name)]
+
+    @property
+    def rescue_note(self) -> Path:
+        """Exists while the result waits elsewhere, and gives the `host` and the `places`."""
+        return self.folder / "rescued.json"
+
+    def prepare_rescue_note(self) -> None:
+        """It is written while there is room, since a full disk allows little but a rename."""
+        note = {"host": socket.gethostname(), "places": list(map(str, self.rescue_places))}
+        write_json(self.folder / "rescue-plan.json", note)
+
+    def post_rescue_note(self) -> None:
+        (self.folder / "rescue-plan.json").replace(self.rescue_note)
+
+    @property
+    def fetched_rescue(self) -> Path:
+        return self.folder / "rescued.h5"
+
+    @property
+    def rescue_file(self) -> Path | None:
+        """The rescued result, if this machine can see it."""
+        if self.fetched_rescue.is_file():
+            return self.fetched_rescue
+        note = read_json(self.rescue_note)
+        files = filter(os.path.isfile, map(Path, note["places"]) if note else self.rescue_places)
+        return next((file for file in files if file.lstat().st_uid == os.getuid()), None)
 
     @property
     def is_rescued(self) -> bool:
-        return self.rescue_file.is_file() and self.rescue_file.lstat().st_uid == os.getuid()
+        return bool(self.rescue_file) or self.rescue_note.exists()
+
+    def fetch_rescue(self) -> None:
+        """Bring the result into the campaign, where any node can store it. An OSError if that cannot be."""
+        if (file := self.rescue_file) is None:
+            raise FileNotFoundError(self.fetched_rescue)
+        if file != self.fetched_rescue:
+            with publishing(self.fetched_rescue) as draft:
+                shutil.copyfile(file, draft)
+            file.unlink()
+        self.rescue_note.unlink(missing_ok=True)
 
     @property
     def disk_is_full(self) -> bool:
@@ -137,6 +177,17 @@ class Attempt:
     def keep_raw_output(self, raw: RawOutput) -> None:
         folder = raw.folder.name if raw.folder == self.workdir else str(raw.folder)  # campaigns are moved
         write_json(self.folder / "output.json", asdict(raw) | {"folder": folder})
+
+    def note_version(self, version: str) -> None:
+        write_json(self.folder / VERSION_FILE, version)
+
+    @property
+    def change(self) -> str | None:
+        """How the simulator was found to differ from the campaign's, so that the attempt was given up."""
+        return read_json(self.folder / "change.json")
+
+    def note_change(self, change: str) -> None:
+        write_json(self.folder / "change.json", change)
 
     @property
     def failure(self) -> str | None:

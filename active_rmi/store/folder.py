@@ -9,33 +9,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
-
 from active_rmi.config import Config
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.data.run import Proposal, Run, State
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.io.atomic import DamagedFile, read_json, write_json
-from active_rmi.store.attempt import Attempt
+from active_rmi.store.attempt import VERSION_FILE, Attempt
+from active_rmi.store.manifest import MANIFEST_FILE, Manifest, load_manifest, save_manifest
 
-FORMAT_VERSION = 1
 EARLIER_RESULT = "earlier-result.h5"
-
-
-class Manifest(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-    format: int = FORMAT_VERSION
-    config: Config
-    budget: int = 0
-    sources: dict[str, str] = {}
 
 
 class Store:
     def __init__(self, folder: Path | str) -> None:
         self.folder = Path(folder).expanduser().resolve()
-        self._manifest_file = self.folder / "campaign.json"
+        self._manifest_file = self.folder / MANIFEST_FILE
         self._layout_file = self.folder / "layout.json"
         self.model_file = self.folder / "model.json"
         self._next_id: int | None = None
@@ -55,21 +44,10 @@ class Store:
 
     @cached_property
     def manifest(self) -> Manifest:
-        if not self.exists():
-            raise InputError(f"There is no campaign in {self.folder}. Check --dir, or start one with `loop`.")
-        try:
-            record = read_json(self._manifest_file)
-            if record["format"] > FORMAT_VERSION:
-                raise InputError(f"{self.folder} was written by a newer active-rmi. Upgrade to open it.")
-            return Manifest.model_validate(record)
-        except DamagedFile as error:
-            raise InputError(str(error)) from error
-        except (KeyError, TypeError, ValidationError) as error:
-            raise InputError(f"{self._manifest_file} is damaged: {error}") from error
+        return load_manifest(self.folder)
 
     def save_manifest(self, manifest: Manifest) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        write_json(self._manifest_file, manifest.model_dump(mode="json"))
+        save_manifest(self.folder, manifest)
         self.manifest = manifest
 
     @property
@@ -228,6 +206,8 @@ class Store:
             return None
         names = _names(folder)
         known = proposal | {"id": run_id, "attempts": len(attempts := _attempt_numbers(names))}
+        if attempts:
+            known["version"] = read_json(f"{folder}/attempt-{attempts[-1]}/{VERSION_FILE}")
         if "result.h5" in names:
             return Run(**known, state=State.COMPLETED, file=Path(folder, "result.h5"))
         reason = Attempt(Path(folder, f"attempt-{attempts[-1]}")).failure if attempts else None

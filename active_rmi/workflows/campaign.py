@@ -18,7 +18,7 @@ from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.simulation import check_initial_state, check_simulator, load_reader, simulator_sources
 from active_rmi.store import Manifest, Store, check_unclaimed, claimed, running_loop
 from active_rmi.store.repair import is_damaged, repair, set_result_aside
-from active_rmi.workflows.changes import check_changes
+from active_rmi.workflows.changes import next_manifest
 from active_rmi.workflows.checking import check_learner
 from active_rmi.workflows.evaluation.held_out import HeldOut
 from active_rmi.workflows.evaluation.scores import evaluate
@@ -259,14 +259,13 @@ class Campaign(Predictor):
 
     def _checked_manifest(self, budget: int | None = None) -> Manifest:
         check_learner(self.config)
-        manifest = Manifest(config=self.config, sources=simulator_sources(self.config), budget=budget or 0)
         stored = Store(self.folder)
         if not stored.exists():
             stored.check_vacant()
-            return manifest
-        manifest.budget = budget or stored.manifest.budget
+            return Manifest(config=self.config, sources=simulator_sources(self.config), budget=budget or 0)
         proven = any(run.state is State.COMPLETED for run in stored.runs())
-        check_changes(stored.manifest, manifest, accepted=self._accept_changes, proven=proven)
+        manifest = next_manifest(stored.manifest, self.config, accepted=self._accept_changes, proven=proven)
+        manifest.budget = budget or manifest.budget
         return manifest
 
     def _bring_up_to_date(

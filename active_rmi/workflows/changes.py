@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from active_rmi import plugins
+from active_rmi.config import Config
 from active_rmi.errors import InputError
+from active_rmi.simulation import dependency_essences, named_files, simulator_code, simulator_sources
 from active_rmi.store import Manifest
 
 # The stored runs cannot be read under other values of these.
@@ -22,6 +24,19 @@ FIXED = (
 GUARDED = ("parameters.", "simulator.", "learner.strategy", "learner.seed")
 FREE = ("simulator.timeout", "simulator.initial_state", "simulator.reader", "simulator.folder")
 MAX_DIFF_LINES = 30
+
+
+def next_manifest(old: Manifest, config: Config, *, accepted: bool, proven: bool, cure: str = "") -> Manifest:
+    """The manifest for carrying on with this config and with the files as they are now, if that may be."""
+    new = Manifest(config=config, budget=old.budget, checksums=old.checksums)
+    new.sources = simulator_sources(config, new.checksums)
+    files = named_files(config) | simulator_code(config)
+    # A job's set-up lines may lead to other programs and modules than these, so that is left to its worker.
+    seen = [name for name in old.dependencies if name.startswith("file ") or not config.execution.setup]
+    now = dependency_essences(config, {name: files[name] for name in seen if name in files}, new.checksums)
+    new.dependencies = old.dependencies | now if proven and not accepted else now
+    check_changes(old, new, accepted=accepted, proven=proven, cure=cure)
+    return new
 
 
 def check_changes(old: Manifest, new: Manifest, *, accepted: bool, proven: bool, cure: str = "") -> None:
@@ -44,8 +59,9 @@ def check_changes(old: Manifest, new: Manifest, *, accepted: bool, proven: bool,
         for key, line in changed.items()
         if key.startswith(GUARDED) and not key.startswith(free) and not key.endswith(".units")
     ]
-    for name, text in new.sources.items():
-        was = old.sources.get(name, text)
+    recorded = old.sources | old.dependencies
+    for name, text in (new.sources | new.dependencies).items():
+        was = recorded.get(name, text)
         guarded += list(
             difflib.unified_diff(was.splitlines(), text.splitlines(), name, name, n=1, lineterm="")
         )

@@ -6,7 +6,7 @@ from contextlib import closing
 from active_rmi.data.run import Run, State
 from active_rmi.errors import ActiveRmiError
 from active_rmi.executors.slot import Slot
-from active_rmi.simulation import has_reader, reader_version, simulator_version
+from active_rmi.simulation import has_reader, reader_version, run_version, simulator_version
 from active_rmi.store import Store
 from active_rmi.workflows.loop.dispatcher import describe_failure
 
@@ -35,6 +35,7 @@ def reread(store: Store, *, everything: bool = False) -> list[Run]:
 def _stale(store: Store, everything: bool) -> list[Run]:
     reader = reader_version(store.config)
     simulator = simulator_version(store.config, store.manifest.sources)
+    version = run_version(store.config, store.manifest.sources, store.manifest.dependencies)
     stale, cleared = [], 0
     for run in store.runs():
         for attempt in store.attempts(run.id)[-1:]:
@@ -42,7 +43,8 @@ def _stale(store: Store, everything: bool) -> list[Run]:
             if raw is None or (run.state is State.PENDING and attempt.job_file.exists()):
                 continue
             # What a deck wrote before it was mended is not to be brought to life.
-            if run.state is State.FAILED and raw.simulator not in (None, simulator):
+            outdated = raw.simulator not in (None, simulator) or run.version not in (None, version)
+            if run.state is State.FAILED and outdated:
                 continue
             if everything or raw.reader != reader or run.state is State.PENDING:
                 intact = raw.is_intact()

@@ -161,6 +161,29 @@ def test_two_writers_never_give_out_one_id(rig):
     assert [stores[turn].add(Proposal(POINT, "test")).id for turn in (0, 1, 0, 0, 1)] == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("shared_home", [True, False])
+def test_a_result_that_was_rescued_on_another_node_is_not_simulated_again(rig, monkeypatch, shared_home):
+    node, unmounted = rig.folder / "node", rig.folder / "unmounted"
+    node.mkdir()
+    rig.hold("storing")
+    with monkeypatch.context() as there:
+        there.setenv("HOME", str(rig.folder if shared_home else rig.folder / "none"))
+        there.setenv("TMPDIR", str(node))
+        worker = supervised_attempt(rig)
+    wait_until(lambda: rig.runs("storing"))
+    [attempt] = Store(rig.dir).attempts(0)
+    attempt.outbox.rmdir()  # so that storing fails
+    rig.release()
+    worker.wait()
+    node.rename(unmounted)
+    if not shared_home:
+        with pytest.raises(ActiveRmiError, match=f"{node}/active-rmi.* cannot be seen from here. Copy it to"):
+            rig.campaign.run(1)
+        shutil.copy(next(unmounted.glob("*.h5")), attempt.fetched_rescue)
+    assert rig.campaign.run(1).status.completed == 1 and rig.runs("finished") == [0]
+    assert not attempt.is_rescued and not list(rig.folder.glob(".cache/*"))
+
+
 @pytest.mark.slow
 def test_a_disk_that_fills_loses_no_finished_run(rig):
     if reason := lacking("mount"):

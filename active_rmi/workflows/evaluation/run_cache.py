@@ -14,7 +14,7 @@ from active_rmi.executors import Executor
 from active_rmi.simulation import simulator_sources
 from active_rmi.store import Manifest, Store
 from active_rmi.store.repair import repair
-from active_rmi.workflows.changes import check_changes
+from active_rmi.workflows.changes import next_manifest
 from active_rmi.workflows.loop.dispatcher import Dispatcher
 from active_rmi.workflows.reread import reread
 
@@ -22,13 +22,13 @@ from active_rmi.workflows.reread import reread
 def open_cache(folder: Path, config: Config) -> Store:
     """The cache for this simulator. One that another filled is refused. The caller holds its claim."""
     store = Store(folder)
-    manifest = Manifest(config=config.model_copy(update={"learner": LearnerSettings()}))
-    manifest.sources = simulator_sources(config)
+    config = config.model_copy(update={"learner": LearnerSettings()})
     if store.exists():
         cure = f"Move {store.folder} away to simulate them afresh, or choose another --dir."
-        check_changes(store.manifest, manifest, accepted=False, proven=store.layout is not None, cure=cure)
+        manifest = next_manifest(store.manifest, config, accepted=False, proven=bool(store.layout), cure=cure)
     else:
         store.check_vacant()
+        manifest = Manifest(config=config, sources=simulator_sources(config))
     store.save_manifest(manifest)
     repair(store)
     reread(store)

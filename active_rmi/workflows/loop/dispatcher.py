@@ -11,6 +11,7 @@ from active_rmi.data.run import Run, State
 from active_rmi.errors import ActiveRmiError
 from active_rmi.executors import Elastic, Executor, NeverStarted, Queueing
 from active_rmi.executors.background import in_background
+from active_rmi.io.atomic import read_json
 from active_rmi.store import Attempt, Store
 from active_rmi.store.presence import who_is_present
 from active_rmi.store.repair import is_damaged, set_result_aside
@@ -38,6 +39,7 @@ class Dispatcher:
         self._storing: set[Future[Any]] = set()  # those of `running` that only wait for an earlier attempt
         self._losses: dict[int, float] = defaultdict(float)
         self._failures: list[Attempt] = []  # since the last success
+        self._unstored: list[Attempt] = []
         self._halt: BaseException | None = None
         self._draining = False
         self._longer_layout, self._voted_with = longer_layout(store, self.runs), 0
@@ -141,8 +143,23 @@ class Dispatcher:
                 self._storing.add(stored := in_background(_wait_until_stored, last))
                 self.running[stored] = last, time.monotonic()
             elif self.runs.note(self._store.run(run_id)).state is State.PENDING:  # it may have just ended
-                attempt = last if last and _is_simulated(last) else self._store.new_attempt(run_id)
-                self.running[self._executor.submit(attempt)] = attempt, time.monotonic()
+                self._submit(last if last and _is_simulated(last) else self._store.new_attempt(run_id))
+
+    def _submit(self, attempt: Attempt) -> None:
+        try:
+            if attempt.is_rescued:
+                attempt.fetch_rescue()
+        except OSError:
+            self._halt_unstored(attempt)
+        else:
+            self.running[self._executor.submit(attempt)] = attempt, time.monotonic()
+
+    def _halt_unstored(self, attempt: Attempt) -> None:
+        self._unstored.append(attempt)
+        self._halt = ActiveRmiError(
+            f"{' '.join(map(_describe_unstored, self._unstored))} Make room on the disk of "
+            f"{attempt.campaign} if it is full, and run the same command again.{_evidence(attempt)}"
+        )
 
     def _settle(self, future: Future[Any]) -> None:
         (attempt, started), error = self.running.pop(future), future.exception()
@@ -166,7 +183,12 @@ class Dispatcher:
         elif isinstance(error, ActiveRmiError):
             self._halt = error
         elif attempt.is_rescued or attempt.disk_is_full:
-            self._halt = _unstored(attempt)
+            self._halt_unstored(attempt)
+        elif attempt.change:
+            self._halt = self._halt or ActiveRmiError(
+                f"Halted, since the simulator is no longer that of the earlier runs: {attempt.change} "
+                "No budget was lost. Undo the change and run the same command again, or add --accept-changes."
+            )
         else:
             # For some seconds after a node has died, work is still sent there.
             share = MISDIRECTED_SHARE if self._elastic and attempt.started is None else 1
@@ -214,12 +236,20 @@ def _wait_until_stored(attempt: Attempt) -> None:
         time.sleep(STORING_POLL_SECONDS)
 
 
-def _unstored(attempt: Attempt) -> ActiveRmiError:
-    kept = f" Its result waits in {attempt.rescue_file}." if attempt.is_rescued else ""
-    return ActiveRmiError(
-        f"Run {attempt.run_id} could not be stored: is the disk of {attempt.campaign} full?{kept} "
-        f"Make room, and run the same command again.{_evidence(attempt)}"
-    )
+def _describe_unstored(attempt: Attempt) -> str:
+    if attempt.rescue_file:
+        fate = f"Its result waits in {attempt.rescue_file}."
+    elif note := read_json(attempt.rescue_note):
+        fate = (
+            f"Its result was saved on {note['host']} as {' or '.join(note['places'])}, and cannot be seen "
+            f"from here. Copy it to {attempt.fetched_rescue}, or delete {attempt.rescue_note} to have it "
+            "simulated again."
+        )
+    elif _is_simulated(attempt):
+        fate = "Its output is kept, and will be read again."
+    else:
+        fate = "It left no result, and will be simulated again at no cost to the budget."
+    return f"Run {attempt.run_id} could not be stored. {fate}"
 
 
 def _evidence(attempt: Attempt) -> str:
