@@ -12,7 +12,7 @@ from active_rmi import Campaign
 from active_rmi.data.assessment import Assessment
 from active_rmi.store import Store
 from active_rmi.viz.pictures.style import percent
-from active_rmi.viz.report import trials, write_report
+from active_rmi.viz.report import validation, write_report
 from active_rmi.viz.report.error_map import error_map
 from active_rmi.viz.report.findings import find
 from active_rmi.viz.report.forecast import forecast
@@ -75,15 +75,15 @@ def test_fresh_runs_give_the_errors_that_evaluate_does(told, tmp_path, monkeypat
     assert findings.accuracy.measured and findings.accuracy.error == pytest.approx(
         evaluation.mean_error, 1e-3
     )
-    assert findings.trials.worst.error == pytest.approx(evaluation.worst_error, 1e-3)
-    monkeypatch.setattr(trials, "MOST_VALUES", 300)
+    assert findings.tested.worst.error == pytest.approx(evaluation.worst_error, 1e-3)
+    monkeypatch.setattr(validation, "MOST_VALUES", 300)
     assert found(told, others).fresh.frames == 2
 
 
 def test_a_left_out_run_is_shown_as_predicted_without_it(told):
     model = told.model()
-    worst = trials.left_out(model).worst
-    simulated, predicted = trials.exhibit(model, worst)
+    worst = validation.left_out(model).worst
+    simulated, predicted = validation.exhibit(model, worst)
     misses = np.abs(predicted.values - simulated.values).mean(axis=(0, 2, 3))
     assert (misses / model.data.ranges).mean() == pytest.approx(worst.error, rel=1e-3)
 
@@ -121,7 +121,7 @@ def test_secrets_are_withheld_from_a_report_of_no_completed_run(tmp_path):
         ("--dir {dir} -o {dir}/campaign.json", "end its name in .html"),
         ("--dir {dir} -o no/r.html", "not a folder"),
         ("--dir {dir} --held-out 16", "evaluate --held-out 16"),
-        ("--dir {dir} --held-out {dir}", "has not learned"),
+        ("--dir {dir} --held-out {dir}", "has learned from them all"),
     ],
 )
 def test_bad_input_writes_nothing(cli, told, tmp_path, options, message):

@@ -19,8 +19,8 @@ from active_rmi.viz.pictures.formats import check_picture, chosen_fields, is_ani
 from active_rmi.viz.pictures.panels import Panels, drawing
 from active_rmi.viz.pictures.style import (
     BLUE,
-    DOUBT,
     INK,
+    STD,
     Scale,
     describe_point,
     label,
@@ -95,8 +95,8 @@ def _series(
         group = [Series(label(name, units), values, Scale.of_field(values))]
         if isinstance(run, Prediction):
             std = stencil.apply(run.std[:, index], axis=0)
-            whole = Scale(0.0, float(std.max()) or 1.0, DOUBT)  # a curve cannot saturate
-            scale = whole if run.layout.y is None else Scale.of_doubt(std)
+            whole = Scale(0.0, float(std.max()) or 1.0, STD)  # a curve cannot saturate
+            scale = whole if run.layout.y is None else Scale.of_std(std)
             group.append(Series(f"std of {label(name, units)}", std, scale))
         yield group
 

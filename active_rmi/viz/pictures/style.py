@@ -11,7 +11,7 @@ from active_rmi.data.fields import Layout
 from active_rmi.data.space import Params
 
 # Lightness is even along each of these, and on each side of the diverging one's middle.
-SEQUENTIAL, DIVERGING, DOUBT = "viridis", "coolwarm", "magma"
+SEQUENTIAL, DIVERGING, STD = "viridis", "coolwarm", "magma"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, PURPLE, SKY, RED = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
 INK, GREY = "#1c2530", "#8a94a0"
@@ -65,8 +65,8 @@ class Scale:
         return cls(low, high if high > low else low + (abs(low) or 1.0), SEQUENTIAL)
 
     @classmethod
-    def of_doubt(cls, std: np.ndarray) -> Self:
-        return cls(0.0, _reach(std), DOUBT)
+    def of_std(cls, std: np.ndarray) -> Self:
+        return cls(0.0, _reach(std), STD)
 
     @classmethod
     def of_difference(cls, difference: np.ndarray) -> Self:

@@ -42,7 +42,7 @@ def learning_curve(findings: Findings) -> Figure:
         axes.plot(now, mean, "D", color=style.GREEN, mec="white", ms=8, label="Measured on fresh runs")
     if findings.forecast and not findings.forecast.stalled and (outlooks := findings.forecast.outlooks):
         ahead = [now, *(o.runs for o in outlooks)]
-        factor = math.exp(accuracy.doubt)
+        factor = math.exp(accuracy.log_margin)
         start = accuracy.error, accuracy.error / factor, accuracy.error * factor
         middle, low, high = 100 * np.array([start, *((o.error, o.low, o.high) for o in outlooks)]).T
         axes.plot(ahead, middle, "--", color=style.ORANGE, label="Forecast, with its range")
@@ -135,7 +135,7 @@ def error_map(sections: Sequence[Section], runs: Sequence[Run], config: Config) 
             axes.plot(values[0], 100 * section.errors, color=style.BLUE)
             axes.set(ylabel=f"estimated {ERROR_LABEL}", ylim=(0, None))
         else:
-            axes.pcolormesh(*values, 100 * section.errors.T, cmap=style.DOUBT, norm=norm, rasterized=True)
+            axes.pcolormesh(*values, 100 * section.errors.T, cmap=style.STD, norm=norm, rasterized=True)
             _parameter_axis(axes, "y", names[1], config)
         _parameter_axis(axes, "x", names[0], config)
         for state, marker, colour in ((State.COMPLETED, "o", "white"), (State.FAILED, "X", style.SKY)):
@@ -158,10 +158,10 @@ def calibration(findings: Findings) -> Figure:
         (findings.left_out, "Left-out runs", "o", style.GREY),
         (findings.fresh, "Fresh runs", "D", style.GREEN),
     )
-    for trials, name, marker, colour in kinds:
-        if trials:
-            estimates = [100 * trial.estimate for trial in trials.runs]
-            axes.scatter(estimates, 100 * trials.errors, 18, colour, marker=marker, label=name)
+    for tested, name, marker, colour in kinds:
+        if tested:
+            estimates = [100 * run.estimate for run in tested.runs]
+            axes.scatter(estimates, 100 * tested.errors, 18, colour, marker=marker, label=name)
     span = 0, 1.03 * max(axes.get_xlim()[1], axes.get_ylim()[1])
     axes.plot(span, span, color=style.INK, lw=0.7)
     axes.set(xlim=span, ylim=span, xlabel=f"estimated {ERROR_LABEL}", ylabel=f"true {ERROR_LABEL}")

@@ -35,11 +35,11 @@ def error_map(model: "Model") -> list[Section]:
 
     space = model.data.space
     candidates = space.snap(qmc.Halton(space.dimension, rng=0).random(4 * PROBES))
-    simulated = cdist(candidates, model.data.points).min(axis=1) < SAME_POINT  # and so of no doubt at all
+    simulated = cdist(candidates, model.data.points).min(axis=1) < SAME_POINT  # where the variance is zero
     probes = candidates[np.argsort(simulated, kind="stable")[:PROBES]]
     estimates = np.array([model.estimated_error(probe) for probe in probes])
     power = model.validation.error_model.weights[UNCERTAINTY]
-    doubts = _doubt(model, probes) ** power
+    stds = _gp_std(model, probes) ** power
 
     def section(axes: tuple[int, ...], count: int) -> Section:
         steps = [_steps(space, axis, count) for axis in axes]
@@ -47,7 +47,7 @@ def error_map(model: "Model") -> list[Section]:
         points = np.tile(space.to_unit([space.centre]), (grids[0].size, 1))
         points[:, axes] = np.stack(grids, axis=-1).reshape(len(points), -1)
         nearness = (cdist(points, probes) ** 2 + 1e-3) ** -1.5
-        errors = _doubt(model, points) ** power * (nearness @ estimates) / (nearness @ doubts)
+        errors = _gp_std(model, points) ** power * (nearness @ estimates) / (nearness @ stds)
         return Section(axes, steps, errors.reshape(grids[0].shape))
 
     if space.dimension == 1:
@@ -64,7 +64,7 @@ def _steps(space: Space, axis: int, count: int) -> np.ndarray:
     return np.unique([parameter.to_unit(parameter.from_unit(unit)) for unit in np.linspace(0, 1, count)])
 
 
-def _doubt(model: "Model", points: np.ndarray) -> np.ndarray:
+def _gp_std(model: "Model", points: np.ndarray) -> np.ndarray:
     groups = np.array_split(points, -(-len(points) // BELIEF_POINTS))
     variance = np.concatenate([model.surrogate.belief(group).variance() for group in groups])
     return np.sqrt(np.maximum(variance, np.finfo(float).tiny))

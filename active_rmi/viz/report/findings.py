@@ -14,14 +14,14 @@ from active_rmi.errors import InputError
 from active_rmi.store import Store
 from active_rmi.viz.report.curve import recorded_curve, refitted_curve
 from active_rmi.viz.report.forecast import Forecast, forecast
-from active_rmi.viz.report.trials import Trials, fresh, left_out, stored_held_out
+from active_rmi.viz.report.validation import ValidationSet, fresh, left_out, stored_held_out
 
 if TYPE_CHECKING:
     from active_rmi.learner.model import Model
 
 FEWEST_TO_MEASURE = 8  # fewer fresh runs say less of the mean than the model's own estimate does
 EARNED = 0.05  # a weight below this hardly moves the estimate
-ROUGH = math.log(2)  # the doubt of an error that is known to no better than a factor of two
+ROUGH = math.log(2)  # the log margin of an error that is known to no better than a factor of two
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Accuracy:
     measured: bool
 
     @property
-    def doubt(self) -> float:
+    def log_margin(self) -> float:
         return math.log(self.bound / self.error) if self.bound and self.error else ROUGH
 
 
@@ -45,12 +45,12 @@ class Findings:
     curve: list[Assessment]
     refitted: bool
     forecast: Forecast | None
-    left_out: Trials
-    fresh: Trials | None
+    left_out: ValidationSet
+    fresh: ValidationSet | None
     passed_over: bool  # `evaluate` has stored runs, but they do not suit the campaign as it now is
 
     @property
-    def trials(self) -> Trials:
+    def tested(self) -> ValidationSet:
         return self.fresh or self.left_out
 
     @property
@@ -91,5 +91,5 @@ def find(store: Store, model: "Model", held_out: Path | None, refit: bool, progr
         bound = errors.mean() + t.ppf(0.95, len(errors) - 1) * sem(errors)
         accuracy = Accuracy(float(errors.mean()), float(bound), measured=True)
     curve = refitted_curve(store, model, now, progress) if refit else recorded_curve(store, now)
-    ahead = forecast(curve, accuracy.error, accuracy.doubt, model.data.space.size)
+    ahead = forecast(curve, accuracy.error, accuracy.log_margin, model.data.space.size)
     return Findings(model, now, accuracy, curve, refit, ahead, left_out(model), tested, passed_over)

@@ -36,8 +36,8 @@ class Forecast:
         return self.exponent < FLAT
 
 
-def forecast(curve: Sequence[Assessment], error: float, doubt: float, most_runs: float) -> Forecast | None:
-    """From `error` now, which is known to within a factor exp(±doubt). None if the curve is too short."""
+def forecast(curve: Sequence[Assessment], error: float, margin: float, most_runs: float) -> Forecast | None:
+    """From `error` now, which is known to within a factor exp(±margin). None if the curve is too short."""
     now = curve[-1].runs
     usable = [a for a in curve if a.runs >= FEWEST_RUNS and a.space_error > 0]
     recent = [a for a in usable if a.runs * RECENT >= now]
@@ -50,9 +50,9 @@ def forecast(curve: Sequence[Assessment], error: float, doubt: float, most_runs:
     outlooks = []
     for growth in [growth for growth in GROWTHS if growth * now < most_runs]:
         middle = error * growth**-exponent
-        factor = math.exp(math.hypot(doubt, play * math.log(growth)))
+        factor = math.exp(math.hypot(margin, play * math.log(growth)))
         outlooks.append(
-            Outlook(growth * now, middle, middle / factor, min(middle * factor, error * math.exp(doubt)))
+            Outlook(growth * now, middle, middle / factor, min(middle * factor, error * math.exp(margin)))
         )
     return Forecast(exponent, points[0].runs, outlooks)
 

@@ -25,7 +25,7 @@ from active_rmi.viz.report.curve import FEWEST_TO_REFIT
 from active_rmi.viz.report.disclosure import Disclosure, versions
 from active_rmi.viz.report.error_map import error_map
 from active_rmi.viz.report.findings import EARNED, ROUGH, Findings, find
-from active_rmi.viz.report.trials import Trial, exhibit
+from active_rmi.viz.report.validation import ScoredRun, exhibit
 from active_rmi.workflows.campaign import Campaign
 
 IMAGE_DPI = 130
@@ -127,7 +127,7 @@ def _headline(findings: Findings | None, trouble: str) -> str:
     if not findings.model.data.ranges.any():
         return "Every field is constant in every run, so there is nothing to learn."
     accuracy = findings.accuracy
-    about = "is" if accuracy.measured else "is about" if accuracy.doubt < ROUGH else "is very roughly"
+    about = "is" if accuracy.measured else "is about" if accuracy.log_margin < ROUGH else "is very roughly"
     return (
         f"After {findings.assessment.runs:,} runs, the model's mean error {about} "
         f"{percent(accuracy.error)} of each field's range."
@@ -135,26 +135,26 @@ def _headline(findings: Findings | None, trouble: str) -> str:
 
 
 def _figures(findings: Findings, runs: list[Run], store: Store) -> dict[str, Any]:
-    model, config, trials = findings.model, store.config, findings.trials
+    model, config, tested = findings.model, store.config, findings.tested
     if not model.data.ranges.any():
         return {}
     ids = {point_key(run.params): run.id for run in runs if run.file}
 
-    def shown(trial: Trial) -> dict[str, Any]:
-        simulated, predicted = exhibit(model, trial)
+    def shown(run: ScoredRun) -> dict[str, Any]:
+        simulated, predicted = exhibit(model, run)
         figure = charts.comparison(simulated, predicted, model.data.ranges, config.units)
         miss = np.abs(predicted.values - simulated.values).max(axis=(0, 2, 3))
         return {
-            "trial": trial,
-            "id": ids.get(point_key(trial.sample.params)),
+            "run": run,
+            "id": ids.get(point_key(run.sample.params)),
             "image": _embedded(figure),
             "peak": (miss / np.where(model.data.ranges > 0, model.data.ranges, np.inf)).max(),
         }
 
     return {
         "curve": _embedded(charts.learning_curve(findings)),
-        "typical": shown(trials.typical),
-        "worst": shown(trials.worst),
+        "typical": shown(tested.typical),
+        "worst": shown(tested.worst),
         "error_map": _embedded(charts.error_map(error_map(model), runs, config)),
         "calibration": _embedded(charts.calibration(findings)),
     }

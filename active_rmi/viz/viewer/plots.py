@@ -36,7 +36,7 @@ class Plots:
 
     def __init__(self, stage: Stage) -> None:
         self._stage, self._scales = stage, list(stage.scales)
-        self._doubts = [0.0] * len(stage.scales)
+        self._std_highs = [0.0] * len(stage.scales)
         self._drawing = Curves(stage) if stage.layout.y is None else Images(stage)
         self._caption = ""
         self.figures = self._drawing.figures
@@ -51,13 +51,13 @@ class Plots:
         if low < scale.low - slack or high > scale.high + slack:
             self._scales[field] = Scale.of_field(np.array([scale.low, scale.high, low, high]))
         reach = self._drawing.reach(scene.std)
-        if reach > self._doubts[field]:
-            self._doubts[field] = HEADROOM * reach
+        if reach > self._std_highs[field]:
+            self._std_highs[field] = HEADROOM * reach
         caption = label(self._stage.layout.names[field], self._stage.units)
         if caption != self._caption:
             self._drawing.relabel(caption)
             self._caption = caption
-        self._drawing.rescale(self._scales[field], Scale(0.0, self._doubts[field] or 1.0, style.DOUBT))
+        self._drawing.rescale(self._scales[field], Scale(0.0, self._std_highs[field] or 1.0, style.STD))
         self._drawing.show(scene)
 
 
@@ -66,8 +66,7 @@ class Images:
         self._raster = raster = Raster.over(stage.layout, stage.units, MOST_PIXELS)
         self._source = ColumnDataSource({name: [] for name in TITLES}, name="scene")
         self._mappers = [
-            LinearColorMapper(palette=_palette(name), low=0, high=1)
-            for name in (style.SEQUENTIAL, style.DOUBT)
+            LinearColorMapper(palette=_palette(name), low=0, high=1) for name in (style.SEQUENTIAL, style.STD)
         ]
         width, height = (min(round((AREA * raster.aspect**power) ** 0.5), LONGEST) for power in (-1, 1))
         width, height = min(width, round(height / raster.aspect)), min(height, round(width * raster.aspect))
@@ -100,7 +99,7 @@ class Images:
             self.figures.append(plot)
 
     def reach(self, std: np.ndarray) -> float:
-        return Scale.of_doubt(std).high if std.any() else 0.0
+        return Scale.of_std(std).high if std.any() else 0.0
 
     def rescale(self, *scales: Scale) -> None:
         for mapper, scale in zip(self._mappers, scales, strict=True):
@@ -125,7 +124,7 @@ class Curves:
         across = style.Pixels.over(self._x, 1)
         x_range = Range1d(start=across.low, end=across.high)
         self._ranges = Range1d(), Range1d()
-        self.figures = fields, doubt = [
+        self.figures = fields, std = [
             _figure(stage, title, 760, height, x_range=x_range, y_range=y_range)
             for title, height, y_range in zip(
                 ("Predicted, and the nearest run", TITLES["std"]), (290, 110), self._ranges, strict=True
@@ -147,9 +146,9 @@ class Curves:
             legend_label=TITLES["nearest"],
         )
         fields.legend.update(location="top_right", background_fill_alpha=0.7, border_line_color=None)
-        fields.min_border_left = doubt.min_border_left = BAR_ROOM  # so that their x axes line up
-        doubt.yaxis.ticker.desired_num_ticks = 3
-        doubt.line("x", "std", source=source, color=style.INK, width=1.5)
+        fields.min_border_left = std.min_border_left = BAR_ROOM  # so that their x axes line up
+        std.yaxis.ticker.desired_num_ticks = 3
+        std.line("x", "std", source=source, color=style.INK, width=1.5)
 
     def reach(self, std: np.ndarray) -> float:
         return float(std.max())

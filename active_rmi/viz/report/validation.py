@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from active_rmi.config import LearnerSettings
 from active_rmi.data.fields import Fields
@@ -16,8 +15,7 @@ from active_rmi.errors import InputError
 from active_rmi.store import Store
 from active_rmi.viz.pictures.style import spread
 from active_rmi.workflows.changes import check_changes
-from active_rmi.workflows.evaluation.held_out import stored_runs
-from active_rmi.workflows.evaluation.scores import SAME_POINT
+from active_rmi.workflows.evaluation.scores import unseen_runs
 
 if TYPE_CHECKING:
     from active_rmi.learner import Sample
@@ -28,7 +26,7 @@ EXHIBIT_FRAMES = 4
 
 
 @dataclass(frozen=True)
-class Trial:
+class ScoredRun:
     sample: "Sample"
     error: float
     estimate: float
@@ -36,29 +34,29 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Trials:
-    runs: list[Trial]
+class ValidationSet:
+    runs: list[ScoredRun]
     frames: int | None = None  # how many were compared, if that is not all of them
 
     @property
     def errors(self) -> np.ndarray:
-        return np.array([trial.error for trial in self.runs])
+        return np.array([run.error for run in self.runs])
 
     @property
-    def typical(self) -> Trial:
-        return sorted(self.runs, key=lambda trial: trial.error)[(len(self.runs) - 1) // 2]
+    def typical(self) -> ScoredRun:
+        return sorted(self.runs, key=lambda run: run.error)[(len(self.runs) - 1) // 2]
 
     @property
-    def worst(self) -> Trial:
-        return max(self.runs, key=lambda trial: trial.error)
+    def worst(self) -> ScoredRun:
+        return max(self.runs, key=lambda run: run.error)
 
 
-def left_out(model: "Model") -> Trials:
+def left_out(model: "Model") -> ValidationSet:
     validation = model.validation
     rows = zip(model.validated_runs, validation.errors.tolist(), validation.signs, strict=True)
-    return Trials(
+    return ValidationSet(
         [
-            Trial(model.data.samples[run], error, validation.error_model.estimate(signs), run)
+            ScoredRun(model.data.samples[run], error, validation.error_model.estimate(signs), run)
             for run, error, signs in rows
         ]
     )
@@ -76,19 +74,15 @@ def stored_held_out(store: Store) -> Path | None:
     return cache.folder
 
 
-def fresh(store: Store, model: "Model", folder: Path, progress: Report) -> Trials:
+def fresh(store: Store, model: "Model", folder: Path, progress: Report) -> ValidationSet:
     from active_rmi.learner.scoring import measure
 
-    data, config = model.data, store.config
-    runs = stored_runs(folder, config)
-    points = data.space.to_unit(run.params for run in runs)
-    unseen = np.flatnonzero(cdist(points, data.points).min(axis=1) > SAME_POINT)
-    if len(unseen) < 2:
+    data, samples = model.data, unseen_runs(store, store.config, model, folder, progress)
+    if len(samples) < 2:
         raise InputError(
-            f"A test needs two runs that the campaign has not learned, and {folder} holds {len(unseen)}. "
+            f"A test needs two runs that the campaign has not learned, and {folder} holds one. "
             "Give another folder, or simulate some with `evaluate --held-out 16`."
         )
-    samples = [runs[index].sample(config, data.layout) for index in unseen]
     frames = spread(len(data.layout.t), max(2, int(MOST_VALUES / math.prod(data.layout.shape[1:]))))
     whole, estimates = len(frames) == len(data.layout.t), list[float]()
 
@@ -98,13 +92,13 @@ def fresh(store: Store, model: "Model", folder: Path, progress: Report) -> Trial
         return model.fields(params, None if whole else data.layout.t[frames].tolist()).values
 
     errors = measure((predicted(s.params) for s in samples), (s.read(frames) for s in samples)).by_run
-    trials = [Trial(*row) for row in zip(samples, errors.tolist(), estimates, strict=True)]
-    return Trials(trials, None if whole else len(frames))
+    tested = [ScoredRun(*row) for row in zip(samples, errors.tolist(), estimates, strict=True)]
+    return ValidationSet(tested, None if whole else len(frames))
 
 
-def exhibit(model: "Model", trial: Trial) -> tuple[Fields, Fields]:
+def exhibit(model: "Model", run: ScoredRun) -> tuple[Fields, Fields]:
     """A few frames of the run as simulated, and as predicted."""
     layout = model.data.layout
     frames = spread(len(layout.t), EXHIBIT_FRAMES)
-    predicted = model.fields(trial.sample.params, layout.t[frames].tolist(), trial.without)
-    return Fields(layout.at(frames), trial.sample.read(frames)), predicted
+    predicted = model.fields(run.sample.params, layout.t[frames].tolist(), run.without)
+    return Fields(layout.at(frames), run.sample.read(frames)), predicted
