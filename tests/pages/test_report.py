@@ -1,10 +1,15 @@
+import html
 import json
 import math
+import re
+import shlex
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import toys
+from helpers import toy_config
 from pages.kit import SCRIPT, TEX, contents, figures, new_campaign, odd_campaign, tell, waves, words
 from scipy.stats import spearmanr
 
@@ -48,6 +53,7 @@ def test_the_report_opens_with_the_verdict_and_only_reads_the_campaign(cli, told
         "16 left-out runs",
         "That is not known",
         "--refit",
+        "has no simulator",
     ):
         assert part in words(page)
     drawn = words("".join(figures(page)))
@@ -140,6 +146,36 @@ def test_stored_fresh_runs_are_used_while_they_suit_the_campaign(told, tmp_path)
     campaign.store.save_manifest(manifest)
     findings = found(campaign)
     assert findings.passed_over and not findings.fresh
+
+
+@pytest.mark.slow
+def test_the_commands_that_it_suggests_run_as_written(cli, tmp_path):
+    campaign = Campaign(tmp_path / "my runs", toy_config() | {"learner": {"surrogate": "pod-gp"}})
+    for point in np.random.default_rng(0).random((12, 2)):
+        params = campaign.config.space.from_unit(point)
+        campaign.tell(params, toys.wave(params))
+    commands = re.findall(r"<code>active-rmi (.*?)</code>", reported(campaign, tmp_path))
+    assert [command.split()[0] for command in commands] == ["evaluate", "report"]
+    assert [cli(*shlex.split(html.unescape(command))).code for command in commands] == [0, 0]
+    assert "measured on 16 fresh runs" in words(Path("report.html").read_text())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stretch", [0.5, 1.1, 2])
+def test_text_in_figures_is_readable_at_any_width(tab, tmp_path, stretch):
+    campaign = new_campaign(tmp_path / "c")
+    for point in np.random.default_rng(0).random((5, 2)):
+        run = waves(point, ["height"])
+        campaign.tell(campaign.config.space.from_unit(point), run | {"x": stretch * run["x"]})
+    svgs = figures(reported(campaign, tmp_path))
+    letters = [min(map(float, re.findall(r"font(?:-size)?: ([\d.]+)px", svg))) for svg in svgs]
+    shares = np.array(letters) / [float(re.search(r'viewBox="0 0 ([\d.]+)', svg)[1]) for svg in svgs]
+    tab.goto((tmp_path / "report.html").as_uri())
+    for width in (500, 1280):
+        tab.set_viewport_size({"width": width, "height": 800})
+        assert min(shares * tab.evaluate("[...document.images].map(image => image.width)")) > 10
+        assert tab.evaluate("document.documentElement.scrollWidth") <= width
+    assert tab.evaluate("[...document.images].every(image => image.width <= image.parentNode.clientWidth)")
 
 
 @pytest.mark.slow

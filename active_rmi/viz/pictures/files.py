@@ -23,9 +23,9 @@ from active_rmi.viz.pictures.style import (
     STD,
     Scale,
     describe_point,
+    describe_times,
     label,
     percent,
-    setting,
 )
 
 STILL_DPI = 130
@@ -63,7 +63,7 @@ def write_picture(
         raise InputError(f"Cannot write {file}: make the folder {file.parent} first.")
     times = usual_times(file, run.layout) if times is None else times
     groups = list(_series(run, chosen_fields(fields, run.layout.names), times, units))
-    moments = [setting("t", float(time), units) for time in times]
+    moments = describe_times(times, units)
     with drawing(), publishing(file) as draft:
         if is_animation(file):
             columns = math.ceil(len(groups) / math.ceil(len(groups) / ANIMATION_COLUMNS))
@@ -105,7 +105,7 @@ def _heading(panels: Panels, run: Fields, params: Params | None, units: Mapping[
     if isinstance(run, Prediction):
         lines = [
             f"Predicted at {describe_point(run.params, units)}",
-            f"Estimated error: {percent(run.estimated_error)} of the range",
+            f"Estimated error of the whole run: {percent(run.estimated_error)} of the range",
             *run.warnings,
         ]
     else:

@@ -1,14 +1,15 @@
 """How fields are labelled, coloured and fitted to a screen, whichever library draws them."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from active_rmi.data.fields import Layout
-from active_rmi.data.space import Params
+from active_rmi.data.space import Params, Space
 
 # Lightness is even along each of these, and on each side of the diverging one's middle.
 SEQUENTIAL, DIVERGING, STD = "viridis", "coolwarm", "magma"
@@ -18,20 +19,38 @@ INK, GREY = "#1c2530", "#8a94a0"
 LOPSIDED = 0.25  # a field diverges if its lesser sign reaches this share of its greater
 OUTLIERS = 0.002  # the share of cells that may saturate a scale of errors
 MOST_STRETCH = 4.0  # a domain longer than this is not drawn to scale
+ALONE_DIGITS = 10  # of a value with no others to tell it from
 
 
 def label(name: str, units: Mapping[str, str]) -> str:
     return plain(f"{name} ({units[name]})" if units.get(name) else name)
 
 
-def setting(name: str, value: float, units: Mapping[str, str], digits: int = 4) -> str:
-    return plain(
-        f"{name} = {value:.{10 if isinstance(value, int) else digits}g} {units.get(name, '')}".rstrip()
+def digits(values: Iterable[float]) -> int:
+    """Significant digits that tell these values apart, and resolve their span on however large an offset."""
+    distinct = sorted({float(value) for value in values})
+    low, high = distinct[0], distinct[-1]
+    least = 4 + max(int(math.log10(max(-low, high) / (high - low))), 0) if high > low else 4
+    return next((n for n in range(least, 17) if len({f"{v:.{n}g}" for v in distinct}) == len(distinct)), 17)
+
+
+def setting(name: str, value: float, units: Mapping[str, str], precision: int) -> str:
+    number = value if isinstance(value, int) else f"{value:.{precision}g}"
+    return plain(f"{name} = {number} {units.get(name, '')}".rstrip())
+
+
+def describe_times(times: Iterable[float], units: Mapping[str, str]) -> list[str]:
+    times = [float(time) for time in times]
+    precision = digits(times) if len(times) > 1 else ALONE_DIGITS
+    return [setting("t", time, units, precision) for time in times]
+
+
+def describe_point(params: Params, units: Mapping[str, str], space: Space | None = None) -> str:
+    """With its `space`, a value has just the digits that place it between its bounds."""
+    precisions = {name: digits([p.low, p.high]) for name, p in space.parameters.items()} if space else {}
+    return ", ".join(
+        setting(name, value, units, precisions.get(name, ALONE_DIGITS)) for name, value in params.items()
     )
-
-
-def describe_point(params: Params, units: Mapping[str, str]) -> str:
-    return ", ".join(setting(name, value, units) for name, value in params.items())
 
 
 def plain(text: str) -> str:

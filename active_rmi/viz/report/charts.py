@@ -15,8 +15,8 @@ from active_rmi.config import Config
 from active_rmi.data.fields import Fields
 from active_rmi.data.run import Run, State
 from active_rmi.viz.pictures import style
-from active_rmi.viz.pictures.panels import Panels, wrapped
-from active_rmi.viz.pictures.style import Scale, label, plain, setting
+from active_rmi.viz.pictures.panels import Panels, tick_bins, wrapped
+from active_rmi.viz.pictures.style import Raster, Scale, describe_times, label, plain
 from active_rmi.viz.report.error_map import Section
 from active_rmi.viz.report.findings import Findings
 
@@ -24,6 +24,7 @@ WIDTH = 9.0  # inches
 ERROR_LABEL = "error (% of range)"
 PAIRED_PARAMETERS = 4  # more have too many pairs, and are drawn against the order of the runs
 MOST_PANELS, MOST_SCORES, MOST_FIELDS = 16, 3, 8
+STACKED_BELOW = 0.45  # a domain of a lower aspect would be a sliver if it were drawn three abreast
 CROWD = 300  # more markers than this are drawn as pixels, to keep the file small
 
 
@@ -99,9 +100,18 @@ def comparison(simulated: Fields, predicted: Fields, ranges: np.ndarray, units: 
     difference, layout = predicted.values - simulated.values, simulated.layout
     misses = np.abs(difference).mean(axis=(2, 3)) / np.where(ranges > 0, ranges, np.inf)
     fields = np.sort(np.argsort(-misses.sum(axis=0), kind="stable")[:MOST_FIELDS])
-    panels = Panels(layout, units, len(fields), 2 if layout.y is None else 3, scales=2)
     frame = int(misses.sum(axis=1).argmax())
-    for axes, field in zip(panels.axes, fields, strict=True):
+    stacked = layout.y is not None and Raster.over(layout, units, 1).aspect < STACKED_BELOW
+    titles = ["Simulated (solid) and predicted (dashed)"] if layout.y is None else ["Simulated", "Predicted"]
+    titles.append("Predicted − simulated")
+    if stacked:
+        panels = Panels(layout, units, len(fields) * len(titles), 1)
+    else:
+        panels = Panels(layout, units, len(fields), len(titles), scales=2, most_inches=WIDTH)
+    for axes, field in zip(panels.axes.reshape(len(fields), -1).tolist(), fields, strict=True):
+        if stacked or field == fields[0]:
+            for panel, title in zip(axes, titles, strict=True):
+                panel.set_title(title)
         caption = label(layout.names[field], units)
         if layout.y is None:
             _curves(axes, simulated, predicted, field, units)
@@ -109,15 +119,12 @@ def comparison(simulated: Fields, predicted: Fields, ranges: np.ndarray, units: 
         pair, miss = [run.values[frame, field] for run in (simulated, predicted)], difference[frame, field]
         panels.show(axes[:2], pair, Scale.of_field(*pair), caption)
         panels.show(axes[2:], [miss], Scale.of_difference(miss), caption)
-    titles = ["Simulated (solid) and predicted (dashed)"] if layout.y is None else ["Simulated", "Predicted"]
-    for axes, title in zip(panels.axes[0], [*titles, "Predicted − simulated"], strict=True):
-        axes.set_title(title)
     if layout.y is None:
         panels.figure.legend(
             *panels.axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2
         )
     else:
-        panels.figure.suptitle(setting("t", float(layout.t[frame]), units), fontsize="medium")
+        panels.figure.suptitle(describe_times(layout.t, units)[frame], fontsize="medium")
     return panels.figure
 
 
@@ -174,9 +181,9 @@ def _curves(
 ) -> None:
     layout = simulated.layout
     colours = style.GREY, style.GREEN, style.ORANGE, style.BLUE
-    for frame, (time, colour) in enumerate(zip(layout.t.tolist(), colours, strict=False)):
+    for frame, (time, colour) in enumerate(zip(describe_times(layout.t, units), colours, strict=False)):
         truth, guess = simulated.values[frame, field, 0], predicted.values[frame, field, 0]
-        axes[0].plot(layout.x, truth, color=colour, lw=3, alpha=0.45, label=setting("t", time, units))
+        axes[0].plot(layout.x, truth, color=colour, lw=3, alpha=0.45, label=time)
         axes[0].plot(layout.x, guess, "--", color=colour, lw=1.2)
         axes[1].plot(layout.x, guess - truth, color=colour, lw=1.2)
     for panel in axes:
@@ -226,7 +233,8 @@ def _parameter_axis(axes: Axes, which: str, name: str, config: Config) -> None:
     if parameter.scale == "log":
         _plain_log_ticks(axis)
     else:
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=parameter.integer))
+        bins = tick_bins(parameter.low, parameter.high)
+        axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10], integer=parameter.integer))
 
 
 def _run_axis(axes: Axes) -> None:
@@ -238,8 +246,8 @@ def _plain_log_ticks(axis: Axis) -> None:
     """Matplotlib's own are written in mathtext, which is turned off."""
     low, high = axis.get_view_interval()
     if high < 4 * low:
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(tick_bins(low, high), steps=[1, 2, 5, 10]))
     else:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.{max(style.digits([low, high]), 6)}g}"))
     axis.set_minor_formatter(NullFormatter())

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import shlex
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,7 +20,7 @@ from active_rmi.errors import InputError
 from active_rmi.io.atomic import publishing
 from active_rmi.store import Store
 from active_rmi.viz.pictures.panels import drawing
-from active_rmi.viz.pictures.style import describe_point, label, percent
+from active_rmi.viz.pictures.style import describe_point, digits, label, percent
 from active_rmi.viz.report import charts
 from active_rmi.viz.report.curve import FEWEST_TO_REFIT
 from active_rmi.viz.report.disclosure import Disclosure, versions
@@ -85,7 +86,7 @@ def write_report(
     templates.filters |= {
         "percent": percent,
         "commas": "{:,}".format,
-        "point": partial(describe_point, units=config.units),
+        "point": partial(describe_point, units=config.units, space=config.space),
         "label": partial(label, units=config.units),
     }
     headline = _headline(findings, trouble)
@@ -96,6 +97,8 @@ def write_report(
         refittable=FEWEST_TO_REFIT,
         most_fields=charts.MOST_FIELDS,
         config=config,
+        folder=shlex.quote(str(store.folder)),
+        formats={name: f"%.{digits([p.low, p.high]) + 2}g" for name, p in config.parameters.items()},
         status=status,
         findings=findings,
         origins=Counter(run.origin for run in status.runs),
