@@ -63,7 +63,7 @@ def chromium() -> Iterator[Browser]:
 
 
 def follow(folder: Path) -> dict[str, dict[str, float]]:
-    parameter = "parameter:q"
+    parameter = "slider:parameter:q"
     command = [*COMMAND, "view", "--dir", str(folder), "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as viewer, chromium() as browser:
         try:
@@ -73,7 +73,7 @@ def follow(folder: Path) -> dict[str, dict[str, float]]:
             page.wait_for_timeout(1000)
             results = {}
             # Each move is to another stop, below the one at which the slider starts.
-            for kind, slider, count in (("parameter", parameter, 100), ("time", "time", 50)):
+            for kind, slider, count in (("parameter", parameter, 100), ("time", "slider:time", 50)):
                 stops = np.random.default_rng(0).permutation(count)[:MOVES].tolist()
                 times = [page.evaluate(FOLLOW, [slider, [stop]])[0] for stop in stops]
                 results[f"{kind}_ms"] = {

@@ -61,6 +61,7 @@ def view(
     ] = False,
 ) -> None:
     """Explore the model with sliders, in a local page that follows a running campaign."""
+    from active_rmi.store import Store
     from active_rmi.viz.viewer import Viewer
 
     with Viewer(folder, port=port, token=not no_token) as viewer:
@@ -70,6 +71,8 @@ def view(
             "Ctrl-C stops the viewer.",
             file=sys.stderr,
         )
+        if not Store(folder).exists():
+            print(f"There is no campaign in {folder} yet. The viewer waits for one.", file=sys.stderr)
         viewer.run()
 
 

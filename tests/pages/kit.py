@@ -3,10 +3,12 @@
 import base64
 import html
 import re
+import socket
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
+from helpers import wait_until
 from scipy.stats import qmc
 
 from active_rmi import Campaign
@@ -17,8 +19,13 @@ SCRIPT = "<script>window.pwned=1</script>"
 TEX = "$x^$ $$\\frac$$ <img src=x onerror='window.pwned=1'> \"q\""
 ODD = {
     SCRIPT: {"low": 1e-3, "high": 10.0, "scale": "log", "units": TEX},
-    "$$n$$": {"low": 1, "high": 6, "integer": True},
+    "$$λ$$": {"low": 1, "high": 6, "integer": True},
 }
+DRAWN = "window.Bokeh?.documents[0]?.get_model_by_name('scene')?.data.predicted.length > 0"
+FRAMES = """[...Bokeh.index.all_views()].filter(view => view.model.type == "Figure").map(view => {
+    const [plot, frame] = [view.el.getBoundingClientRect(), view.frame.bbox]
+    return {x: plot.x + frame.x0, y: plot.y + frame.y0, width: frame.width, height: frame.height}
+})"""
 
 
 def waves(point, names=("height", "slope"), rows=6, columns=12):
@@ -49,7 +56,7 @@ def odd_campaign(folder, rows):
     campaign = tell(
         new_campaign(folder, ODD, name="<b>'$$x$$'", output={"units": units}), 8, names=[TEX], rows=rows
     )
-    campaign.tell({SCRIPT: 9.0, "$$n$$": 6}, failure=f"{SCRIPT} {TEX}")
+    campaign.tell({SCRIPT: 9.0, "$$λ$$": 6}, failure=f"{SCRIPT} {TEX}")
     return campaign
 
 
@@ -76,3 +83,47 @@ def viewing(campaign, tab):
             tab.goto("about:blank")  # or it would complain of the lost connection
             viewer.stop()
             thread.join()
+
+
+def hover(tab, across):
+    """The tooltip's numbers, with the pointer so far across the first plot."""
+    rows = tab.locator(".bk-tooltip-row-value")
+
+    def arrived():
+        frame = tab.evaluate(FRAMES)[0]
+        tab.mouse.move(0, 0)
+        tab.mouse.move(frame["x"] + across * frame["width"], frame["y"] + 0.4 * frame["height"], steps=3)
+        tab.wait_for_timeout(200)
+        return rows.count()
+
+    wait_until(arrived, 30)
+    names = [name.strip(": ") for name in tab.locator(".bk-tooltip-row-label").all_inner_texts()]
+    return dict(zip(names, map(float, rows.all_inner_texts()), strict=True))
+
+
+@contextmanager
+def tunnel(target, port=0):
+    """Relays a loopback port, which it yields, to the target one. Leaving cuts every connection."""
+    listener = socket.create_server(("127.0.0.1", port))
+    sockets = [listener]
+
+    def copy(source, sink):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data)
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                pair = listener.accept()[0], socket.create_connection(("127.0.0.1", target))
+                sockets.extend(pair)
+                for ends in (pair, pair[::-1]):
+                    threading.Thread(target=copy, args=ends, daemon=True).start()
+
+    threading.Thread(target=accept, daemon=True).start()
+    try:
+        yield listener.getsockname()[1]
+    finally:
+        for each in sockets:
+            with each, suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)

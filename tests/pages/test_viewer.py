@@ -1,23 +1,41 @@
+import re
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from http.client import HTTPConnection
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import numpy as np
 import psutil
 import pytest
 from helpers import start
-from pages.kit import SCRIPT, TEX, contents, new_campaign, odd_campaign, tell, viewing
+from pages.kit import (
+    DRAWN,
+    FRAMES,
+    SCRIPT,
+    TEX,
+    contents,
+    hover,
+    new_campaign,
+    odd_campaign,
+    tell,
+    tunnel,
+    viewing,
+    waves,
+)
+from scipy.stats import qmc
 
+from active_rmi import Campaign
 from active_rmi.data.space import Parameter
+from active_rmi.store import claimed
 from active_rmi.viz.viewer import Viewer, viewer
 from active_rmi.viz.viewer.controls import stops
-from active_rmi.viz.viewer.scenes import Scenes
+from active_rmi.viz.viewer.scenes import Query, Scenes
 
 MODEL = "Bokeh.documents[0].get_model_by_name"
-DRAWN = "window.Bokeh?.documents[0]?.get_model_by_name('scene')?.data.predicted.length > 0"
 UPGRADE = {
     "Upgrade": "websocket",
     "Connection": "Upgrade",
@@ -38,10 +56,10 @@ def status_of(url, **headers):
 
 def wait_to_show(tab, name, values):
     tab.wait_for_function(
-        f"""([name, wanted]) => {{
-            const shown = {MODEL}('scene').data[name][0]
-            return wanted.every((value, index) => Math.abs(value - shown[index]) < 1e-5)
-        }}""",
+        """([name, wanted]) => {
+            const shown = window.Bokeh?.documents[0]?.get_model_by_name('scene')?.data[name][0]
+            return shown && wanted.every((value, index) => Math.abs(value - shown[index]) < 1e-5)
+        }""",
         arg=[name, values.ravel().tolist()],
     )
 
@@ -72,8 +90,16 @@ def test_a_busy_port_is_refused_if_it_was_asked_for_and_else_passed_over(cli, to
             assert urlsplit(other.url).port != port
 
 
+def test_a_refusal_says_where_the_address_is_and_keeps_the_token(told):
+    with Viewer(told, port=0) as served, closing(HTTPConnection(urlsplit(served.url).netloc)) as connection:
+        connection.request("GET", "/")
+        text = connection.getresponse().read().decode()
+    assert "`active-rmi view` printed" in text and urlsplit(served.url).path.strip("/") not in text
+
+
 def test_a_missing_extra_or_campaign_is_named(cli, told, monkeypatch):
-    assert "There is no campaign" in cli("view", "--dir", "nowhere").err
+    monkeypatch.setattr(Viewer, "run", lambda self: None)
+    assert "no campaign in nowhere yet" in cli("view", "--dir", "nowhere", "--port", 0).err
     monkeypatch.setitem(sys.modules, "bokeh", None)
     result = cli("view", "--dir", told.folder)
     assert result.code == 2 and '".[view]"' in result.err
@@ -97,7 +123,7 @@ def test_the_page_follows_its_controls_and_skips_stale_ones(tab, told, monkeypat
         tab.wait_for_function(DRAWN)
         wait_to_show(tab, "predicted", told.predict({"a": 1.5, "k": 2.5})["height"][-1])
         asked.clear()
-        tab.evaluate(f"for (let stop = 101; stop <= 200; stop++) {MODEL}('parameter:k').value = stop")
+        tab.evaluate(f"for (let stop = 101; stop <= 200; stop++) {MODEL}('slider:parameter:k').value = stop")
         tab.get_by_role("slider").first.press("ArrowLeft")
         tab.get_by_role("combobox").select_option(label="slope")
         expected = told.predict({"a": 1.5, "k": 4}, [0.5])
@@ -112,28 +138,133 @@ def test_the_page_follows_its_controls_and_skips_stale_ones(tab, told, monkeypat
     assert contents(told.folder) == before
 
 
+def test_a_frames_estimate_is_of_the_size_of_its_true_error(tmp_path):
+    def growing(point):
+        run = waves(point)
+        return run | {"height": run["height"] * run["t"][:, None, None] ** 2}
+
+    campaign = new_campaign(tmp_path)
+    space, points = campaign.config.space, qmc.Halton(2, rng=0).random(32)
+    for point in points[:12]:
+        campaign.tell(space.from_unit(point), growing(point))
+    scenes, span = Scenes(tmp_path), campaign.model().data.ranges[0]
+    scenes.refresh()
+    stage, true_errors = scenes.answer(None).stage, []
+    for frame, time in ((1, 0.2), (3, 1.0)):
+        said, true = [], []
+        for point in points[12:]:
+            scene = scenes.answer(Query(stage, space.from_unit(point), time, 0)).scene
+            said.append(float(re.search(r"([\d.]+)% for this field", scene.caption)[1]) / 100)
+            true.append(np.abs(scene.predicted - growing(point)["height"][frame]).mean() / span)
+        assert 0.5 < np.mean(said) / np.mean(true) < 2
+        true_errors.append(np.mean(true))
+    assert true_errors[1] > 10 * true_errors[0]  # so no one figure could pass for both
+
+
+def test_the_model_never_steps_back_beside_a_loop(tmp_path):
+    campaign = tell(new_campaign(tmp_path / "c"), 5)
+    earlier = Campaign.open(shutil.copytree(campaign.folder, tmp_path / "earlier"))
+    earlier.fit()
+    tell(campaign, 1, seed=1)
+    scenes = Scenes(campaign.folder)
+    with claimed(campaign.folder, looping=True):
+        scenes.refresh()
+        assert "yet to fit" in scenes.answer(None).warning
+        shutil.copy(earlier.store.model_file, campaign.store.model_file)
+        scenes.refresh()
+        assert "on 5 runs" in scenes.answer(None).standing
+    scenes.refresh()
+    assert "on 6 runs" in scenes.answer(None).standing
+
+
 @pytest.mark.slow
-def test_the_page_watches_a_campaign_from_before_its_first_model(tab, tmp_path, monkeypatch):
+def test_the_page_watches_a_campaign_from_before_it_exists(tab, tmp_path, monkeypatch):
     monkeypatch.setattr(viewer, "POLL_SECONDS", 0.2)
-    campaign = tell(new_campaign(tmp_path), 1)
+    campaign = new_campaign(tmp_path / "c")
+    std_axis = "[...Bokeh.index.all_views()].filter(view => view.model.type == 'Figure')[1].model.y_range.end"
     with viewing(campaign, tab) as served:
         tab.goto(served.url)
+        tab.get_by_text("There is no campaign").wait_for()
+        tell(campaign, 1, rows=0)
         tab.get_by_text("A model needs 3 completed runs").wait_for()
-        tell(campaign, 4, seed=1).fit()
+        tell(campaign, 3, seed=1, rows=0).fit()
+        tab.get_by_text("on 4 runs").wait_for()
         tab.wait_for_function(DRAWN)
-        tab.evaluate(f"{MODEL}('parameter:a').value = 0")
-        tell(campaign, 4, seed=2).fit()
-        tab.get_by_text("on 9 runs").wait_for()
-        tab.get_by_text("a = 1 cm", exact=True).wait_for()
+        tab.evaluate(f"{MODEL}('slider:parameter:a').value = 40")
+        first = tab.evaluate(std_axis)
+        tell(campaign, 20, seed=2, rows=0).fit()
+        tab.get_by_text("on 24 runs").wait_for()
+        tab.wait_for_function(f"{std_axis} < {first / 4}")
+        assert tab.get_by_label("a (cm)").input_value() == "1.2"
+
+
+@pytest.mark.slow
+def test_a_typed_point_is_shown_exactly_and_outlasts_a_reload(tab, told):
+    def type_in(name, text):
+        tab.get_by_label(name, exact=True).fill(text)
+        tab.keyboard.press("Enter")
+
+    expected = told.predict({"a": 1.23456, "k": 2.5}, [0.7])["slope"]
+    with viewing(told, tab) as served:
+        tab.goto(served.url)
+        for name, text, warning in (("a (cm)", "1e300", "extrapolation"), ("t", "9", "never extrapolated")):
+            type_in(name, text)
+            tab.get_by_text(warning).wait_for()
+        type_in("t", SCRIPT)
+        tab.get_by_text(f"t must be a number, not '{SCRIPT}'").wait_for()
+        type_in("t", "0.7")
+        type_in("a (cm)", "1.23456")
+        tab.get_by_role("combobox").select_option(label="slope")
+        tab.wait_for_function("location.search.includes('slope')")
+        for _ in ("as typed", "reloaded"):
+            wait_to_show(tab, "predicted", expected)
+            assert tab.evaluate(f"{MODEL}('slider:parameter:a').value") == 47
+            tab.reload()
+
+
+@pytest.mark.slow
+def test_once_a_cut_tunnel_is_back_the_plots_agree_with_the_controls(browser, told):
+    with closing(browser.new_page()) as tab, viewing(told, tab) as served:
+        address = urlsplit(served.url)
+        with tunnel(address.port) as port:
+            tab.goto(f"http://127.0.0.1:{port}{address.path}")
+            tab.wait_for_function(DRAWN)
+        tab.get_by_text("Reload once it is back").wait_for()
+        tab.get_by_role("slider").last.press("End")
+        tab.wait_for_function("location.search.endsWith('k=4')")
+        with tunnel(address.port, port):
+            wait_to_show(tab, "predicted", told.predict({"a": 1.5, "k": 4})["height"][-1])
+            assert tab.get_by_label("k", exact=True).input_value() == "4"
+            assert not tab.get_by_text("Reload once it is back").count()
+
+
+@pytest.mark.slow
+def test_a_zoom_moves_no_plot_and_another_field_has_its_own_values(tab, told):
+    tab.set_viewport_size({"width": 1280, "height": 800})
+    with viewing(told, tab) as served:
+        tab.goto(served.url)
+        tab.wait_for_function(DRAWN)
+        height, before = hover(tab, 0.5)["value"], tab.evaluate(FRAMES)
+        tab.get_by_role("combobox").select_option(label="slope")
+        wait_to_show(tab, "predicted", told.predict({"a": 1.5, "k": 2.5})["slope"][-1])
+        assert hover(tab, 0.5)["value"] != height
+        plot = "[...Bokeh.index.all_views()].find(view => view.model.type == 'Figure').model"
+        tab.evaluate(f"{plot}.y_range.setv({{start: 0.5000001, end: 0.5000002}})")
+        tab.wait_for_function(f"{FRAMES}[0].x > {before[0]['x']}")  # to make room for longer labels
+        after = tab.evaluate(FRAMES)
+    assert [frame["y"] for frame in after] == [frame["y"] for frame in before]
+    assert all(f["x"] + f["width"] < 1280 and f["y"] + f["height"] < 800 for f in after)
+    assert before[0]["height"] / before[0]["width"] == pytest.approx(0.55, abs=0.02)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rows", [0, 6])
 def test_names_stay_text(tab, tmp_path, rows):
     with viewing(odd_campaign(tmp_path, rows), tab) as served:
-        tab.goto(served.url)
+        tab.goto(f"{served.url}?{urlencode({'field': SCRIPT, 'parameter:$$λ$$': 2})}")
         tab.wait_for_function(DRAWN)
-        for text in ("<b>'$$x$$'", f"{SCRIPT} = 0.1 {TEX}", "$$n$$ = 4", "t = 1 $t^$"):
+        assert tab.get_by_label("$$λ$$").input_value() == "2"
+        for text in ("<b>'$$x$$'", f"{SCRIPT} ({TEX})", "$$λ$$", "t ($t^$)"):
             tab.get_by_text(text, exact=True).wait_for()
         assert tab.locator("option").all_text_contents() == [f"{TEX} ({SCRIPT})"]
         assert tab.evaluate("window.pwned") is None and tab.locator("img, mjx-container").count() == 0

@@ -1,47 +1,104 @@
-"""The sliders and the choice of field."""
+"""The choice of field, and a box and a slider for the time and each parameter."""
 
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from bokeh.models import CustomJSTickFormatter
-from bokeh.models.widgets.inputs import Select
+from bokeh.models import CustomJS
+from bokeh.models.widgets.inputs import Select, TextInput
 from bokeh.models.widgets.sliders import Slider
 
 from active_rmi.data.space import Parameter
-from active_rmi.viz.pictures.style import label, setting
+from active_rmi.viz.pictures.style import digits, label
 from active_rmi.viz.viewer.scenes import Query, Stage
 
 STEPS = 200
 WIDTH = 220
+IN_A_ROW = """
+.bk-input-group { flex-direction: row; align-items: center; gap: 8px; white-space: normal; }
+label { flex: 1; font-weight: 600; overflow-wrap: anywhere; }
+.bk-input-container { flex: 0 0 130px; }
+"""
+# A slider fills its box, and follows what is typed there without rounding it to a stop.
+LINK = """
+const gaps = stops.map(stop => Math.abs(stop - box.value))
+const nearest = gaps.indexOf(Math.min(...gaps))
+if (cb_obj == slider && nearest != slider.value) box.value = stops[Math.round(slider.value)]
+if (cb_obj == box && nearest >= 0) slider.value = nearest
+"""
+# It waits for a pause, since browsers ignore a flood of changes to the address.
+KEEP_IN_ADDRESS = """
+clearTimeout(window.keeping)
+window.keeping = setTimeout(() => {
+    history.replaceState(null, "", "?" + new URLSearchParams(inputs.map(input => [input.name, input.value])))
+}, 100)
+"""
 
 
 class Controls:
     """A slider moves over a list of values, so uneven times, log scales and integers are all alike."""
 
-    def __init__(self, stage: Stage, on_change: Callable[[], None]) -> None:
-        self._stage, layout = stage, stage.layout
-        self._values = {name: stops(parameter) for name, parameter in stage.space.parameters.items()}
-        self._sliders = {
-            name: _slider(name, values, len(values) // 2, stage.units, f"parameter:{name}")
-            for name, values in self._values.items()
-        }
-        self._time = _slider("t", layout.t.tolist(), len(layout.t) - 1, stage.units, "time")
-        options: list = [(name, label(name, stage.units)) for name in layout.names]
-        self._field = Select(title="Field", options=options, value=layout.names[0], width=WIDTH)
-        self.widgets: list = [self._field, self._time, *self._sliders.values()]
-        for widget in self.widgets:
+    def __init__(self, stage: Stage, start: Mapping[str, str], on_change: Callable[[], None]) -> None:
+        """`start` is an earlier `state`, or any part of one."""
+        self._stage, names = stage, stage.layout.names
+        options: list = [(name, label(name, stage.units)) for name in names]
+        field = start["field"] if start.get("field") in names else names[0]
+        self._field = Select(title="Field", options=options, value=field, width=WIDTH, name="field")
+        self._time = Number("time", label("t", stage.units), stage.layout.t.tolist(), -1, start)
+        self._parameters = {}
+        for name, parameter in stage.space.parameters.items():
+            values, title = stops(parameter), label(name, stage.units)
+            self._parameters[name] = Number(f"parameter:{name}", title, values, len(values) // 2, start)
+        numbers = [self._time, *self._parameters.values()]
+        self.widgets: list = [self._field, *(widget for n in numbers for widget in (n.box, n.slider))]
+        self._inputs: list = [self._field, *(number.box for number in numbers)]
+        keep = CustomJS(args={"inputs": self._inputs}, code=KEEP_IN_ADDRESS)
+        for widget in self._inputs:
             widget.on_change("value", lambda attr, old, new: on_change())
+            widget.js_on_change("value", keep)
+
+    @property
+    def state(self) -> dict[str, str]:
+        """What the page's address holds."""
+        return {widget.name: widget.value for widget in self._inputs}
 
     @property
     def query(self) -> Query:
-        stage = self._stage
-        params = {name: values[_stop(self._sliders[name], values)] for name, values in self._values.items()}
-        return Query(
-            stage,
-            params,
-            _stop(self._time, stage.layout.t.tolist()),
-            stage.layout.names.index(self._field.value),
+        params = {name: number.value for name, number in self._parameters.items()}
+        return Query(self._stage, params, self._time.value, self._stage.layout.names.index(self._field.value))
+
+
+class Number:
+    """The box holds the value, and the slider is a way to fill it."""
+
+    def __init__(
+        self, key: str, title: str, values: Sequence[float], usual: int, start: Mapping[str, str]
+    ) -> None:
+        precision = digits(values)
+        self._exact = {f"{v}" if isinstance(v, int) else f"{v:.{precision}g}": v for v in values}
+        texts = list(self._exact)
+        text = start.get(key, texts[usual])
+        self.box = TextInput(
+            title=title, value=text, name=key, width=WIDTH, margin=(10, 5, 0, 5), stylesheets=[IN_A_ROW]
         )
+        self.slider = Slider(
+            start=0,
+            end=max(len(values) - 1, 1),
+            value=_nearest(values, text),
+            title=None,
+            show_value=False,
+            tooltips=False,
+            disabled=len(values) < 2,
+            width=WIDTH,
+            name=f"slider:{key}",
+        )
+        link = CustomJS(args={"box": self.box, "slider": self.slider, "stops": texts}, code=LINK)
+        self.box.js_on_change("value", link)
+        self.slider.js_on_change("value", link)
+
+    @property
+    def value(self) -> float | str:
+        """A stop's exact value, or else the text as it was typed."""
+        return self._exact.get(self.box.value, self.box.value)
 
 
 def stops(parameter: Parameter) -> list[float]:
@@ -49,33 +106,12 @@ def stops(parameter: Parameter) -> list[float]:
     exact = sorted({parameter.from_unit(unit) for unit in np.linspace(0, 1, STEPS + 1)})
     if parameter.integer:
         return exact
-    digits = _digits(exact)
-    return [min(max(float(f"{value:.{digits}g}"), parameter.low), parameter.high) for value in exact]
+    precision = digits(exact)
+    return [min(max(float(f"{value:.{precision}g}"), parameter.low), parameter.high) for value in exact]
 
 
-def _digits(values: Sequence[float]) -> int:
-    return next((n for n in range(4, 17) if len({f"{value:.{n}g}" for value in values}) == len(values)), 17)
-
-
-def _slider(name: str, values: Sequence[float], start: int, units: Mapping[str, str], key: str) -> Slider:
-    digits = _digits(values)
-    labels = [setting(name, value, units, digits) for value in values]
-    # Bokeh takes a tooltip, or a title that holds $$, for HTML. It shows only the value itself as text.
-    shown = CustomJSTickFormatter(args={"labels": labels}, code="return labels[Math.round(tick)] ?? ''")
-    end = max(len(values) - 1, 1)
-    return Slider(
-        start=0,
-        end=end,
-        value=start,
-        title="",
-        format=shown,
-        tooltips=False,
-        disabled=len(values) < 2,
-        width=WIDTH,
-        name=key,
-        stylesheets=[".bk-slider-title { white-space: normal; overflow-wrap: anywhere; }"],
-    )
-
-
-def _stop(slider: Slider, values: Sequence[float]) -> int:
-    return min(max(round(slider.value), 0), len(values) - 1)
+def _nearest(values: Sequence[float], text: str) -> int:
+    try:
+        return int(np.abs(np.array(values) - float(text)).argmin())
+    except ValueError:
+        return 0

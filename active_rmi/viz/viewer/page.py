@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from bokeh.document import Document
 from bokeh.events import DocumentReady
@@ -19,34 +20,49 @@ TEMPLATE = """
 {% block preamble %}<meta name="referrer" content="no-referrer"><link rel="icon" href="data:,">{% endblock %}
 {% block postamble %}<style>body { padding: 14px 20px; }</style>{% endblock %}
 """
-LOST = "The viewer has stopped, or the connection to it is lost. This page no longer follows its controls."
+LOST = (
+    "The viewer has stopped, or the connection to it is lost, so the plots no longer follow the controls. "
+    "Reload once it is back: the address keeps your point."
+)
+# Bokeh's own reconnection drops what was set meanwhile. A fresh page starts from the address.
+RELOAD_WHEN_BACK = """
+warning.text = text
+const attempt = () => fetch(location.href).then(reply => reply.ok && location.reload(), retry)
+const retry = () => setTimeout(attempt, 2000)
+retry()
+"""
 
 
 class Page:
     """`deliver` and `outdate` may be called from any thread. All else runs in the server's."""
 
-    def __init__(self, document: Document, name: str, ask: Callable[["Page", Query | None], None]) -> None:
+    def __init__(self, document: Document, ask: Callable[["Page", Query | None], None]) -> None:
         self._document, self._ask = document, ask
         self._stage: Stage | None = None
         self._parts: tuple[Controls, Plots] | None = None
         self._busy, self._stale = True, False
         self._standing = _text("Loading the model…", "#5a6572")
-        self._caption, self._warning = _text("", INK), _text("", RED)
-        self._sidebar = _pane([], "flex: none; flex-direction: column; gap: 8px; margin-right: 16px")
-        self._plots = _pane([], "flex-wrap: wrap; gap: 6px")
+        self._caption, self._warning = _text("", INK, {"white-space": "pre-line"}), _text("", RED)
+        self._sidebar = _pane([], "flex: none; flex-direction: column; gap: 2px; margin-right: 16px")
+        self._plots = _pane([], "flex-direction: column")
         # The browser echoes each answer's number, so that answers cannot pile up on a slow link.
         self._sent, echo = Div(visible=False), Div(visible=False)
         self._sent.js_on_change("tags", CustomJS(args={"echo": echo}, code="echo.tags = cb_obj.tags"))
         echo.on_change("tags", lambda attr, old, new: self._received())
         self._answers = 0
-        heading = _text(name, INK, {"font-size": "24px", "font-weight": "600"})
-        shown = _pane([self._caption, self._warning, self._plots], "flex-direction: column; min-width: 0")
+        self._heading = _text("", INK, {"font-size": "24px", "font-weight": "600"})
+        shown = _pane(
+            [self._caption, self._warning, self._plots], "flex: 1; flex-direction: column; min-width: 0"
+        )
         body = _pane([self._sidebar, shown], "margin-top: 12px")
-        document.add_root(_pane([heading, self._standing, body, self._sent, echo], "flex-direction: column"))
-        document.title = f"{name}: viewer"
+        document.add_root(
+            _pane([self._heading, self._standing, body, self._sent, echo], "flex-direction: column")
+        )
+        document.title = "Viewer"
         document.template = TEMPLATE  # type: ignore[assignment]
         document.on_event(DocumentReady, lambda event: self._ask(self, None))
-        lost = CustomJS(args={"warning": self._warning, "text": LOST}, code="warning.text = text")
+        lost = CustomJS(args={"warning": self._warning, "text": LOST}, code=RELOAD_WHEN_BACK)
+        document.config.update(reconnect_session=False, notify_connection_status=False)
         document.js_on_event("connection_lost", lost)
 
     def deliver(self, answer: Answer) -> None:
@@ -73,14 +89,27 @@ class Page:
     def _show(self, answer: Answer) -> None:
         if answer.stage and answer.stage is not self._stage:
             self._stage, self._stale = answer.stage, True
-            self._parts = Controls(answer.stage, self._changed), Plots(answer.stage)
-            self._sidebar.elements, self._plots.elements = self._parts[0].widgets, self._parts[1].figures
+            start = self._parts[0].state if self._parts else _address(self._document)
+            self._parts = Controls(answer.stage, start, self._changed), Plots(answer.stage)
+            self._sidebar.elements, self._plots.elements = self._parts[0].widgets, [self._parts[1].pane]
         if answer.scene and self._parts:
             self._parts[1].show(answer.scene)
+        # Faded, or an earlier point's plots would pass for this one's.
+        self._plots.styles = {"opacity": "1" if answer.scene else "0.2"}
+        self._heading.text, self._document.title = answer.name, f"{answer.name}: viewer"
         self._caption.text = answer.scene.caption if answer.scene else ""
         self._standing.text, self._warning.text = answer.standing, answer.warning
         self._answers += 1
         self._sent.tags = [self._answers]
+
+
+def _address(document: Document) -> dict[str, str]:
+    """The query in the page's address, whose names Tornado has read as Latin-1."""
+    context: Any = document.session_context
+    return {
+        name.encode("latin-1").decode(errors="replace"): values[-1].decode(errors="replace")
+        for name, values in context.request.arguments.items()
+    }
 
 
 def _pane(elements: list, css: str) -> Pane:

@@ -20,12 +20,23 @@ from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPServerRequest
 from tornado.ioloop import IOLoop
 from tornado.netutil import bind_sockets
-from tornado.web import ErrorHandler
+from tornado.web import RequestHandler
 
 from active_rmi.errors import InputError
 
 USUAL_PORT = 5006
 OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # on any port, since ssh may forward another
+REFUSAL = (
+    "This is not the viewer's address. Open the whole address that `active-rmi view` printed in its "
+    "terminal: it ends in a token, which is new at each start.\n"
+)
+
+
+class Refusal(RequestHandler):
+    def prepare(self) -> None:
+        self.set_status(403)
+        self.set_header("Content-Type", "text/plain; charset=utf-8")
+        self.finish(REFUSAL)
 
 
 class PrivateServer(BokehTornado):
@@ -39,7 +50,7 @@ class PrivateServer(BokehTornado):
             and hmac.compare_digest(f"{request.path}/".encode()[: len(start)], start)
         ):
             return super().find_handler(request, **keywords)
-        return self.get_handler_delegate(request, ErrorHandler, {"status_code": 403})
+        return self.get_handler_delegate(request, Refusal)
 
     def resources(self, absolute_url: str | bool | None = None) -> Resources:
         return Resources(

@@ -31,7 +31,7 @@ class Viewer:
     ) -> None:
         if find_spec("bokeh") is None:
             raise InputError('The viewer needs the extra `view`. In the clone, run: pip install ".[view]"')
-        self._scenes = Scenes(Campaign.open(campaign.folder if isinstance(campaign, Campaign) else campaign))
+        self._scenes = Scenes(campaign.folder if isinstance(campaign, Campaign) else Path(campaign))
         self._port, self._prefix = port, f"/{secrets.token_urlsafe(24)}" if token else ""
         self._pages: set[Page] = set()
         self._queries: dict[Page, Query | None] = {}
@@ -88,7 +88,7 @@ class Viewer:
     def _open_page(self, document: "Document") -> None:
         from active_rmi.viz.viewer.page import Page
 
-        page = Page(document, self._scenes.name, self._ask)
+        page = Page(document, self._ask)
         self._pages.add(page)
         document.on_session_destroyed(lambda _: self._pages.discard(page))
 
