@@ -1,10 +1,15 @@
+import html
 import json
 import math
+import re
+import shlex
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import toys
+from helpers import toy_config
 from pages.kit import SCRIPT, TEX, contents, figures, new_campaign, odd_campaign, tell, waves, words
 from scipy.stats import spearmanr
 
@@ -12,7 +17,7 @@ from active_rmi import Campaign
 from active_rmi.data.assessment import Assessment
 from active_rmi.store import Store
 from active_rmi.viz.pictures.style import percent
-from active_rmi.viz.report import trials, write_report
+from active_rmi.viz.report import validation, write_report
 from active_rmi.viz.report.error_map import error_map
 from active_rmi.viz.report.findings import find
 from active_rmi.viz.report.forecast import forecast
@@ -48,6 +53,7 @@ def test_the_report_opens_with_the_verdict_and_only_reads_the_campaign(cli, told
         "16 left-out runs",
         "That is not known",
         "--refit",
+        "has no simulator",
     ):
         assert part in words(page)
     drawn = words("".join(figures(page)))
@@ -75,15 +81,15 @@ def test_fresh_runs_give_the_errors_that_evaluate_does(told, tmp_path, monkeypat
     assert findings.accuracy.measured and findings.accuracy.error == pytest.approx(
         evaluation.mean_error, 1e-3
     )
-    assert findings.trials.worst.error == pytest.approx(evaluation.worst_error, 1e-3)
-    monkeypatch.setattr(trials, "MOST_VALUES", 300)
+    assert findings.tested.worst.error == pytest.approx(evaluation.worst_error, 1e-3)
+    monkeypatch.setattr(validation, "MOST_VALUES", 300)
     assert found(told, others).fresh.frames == 2
 
 
 def test_a_left_out_run_is_shown_as_predicted_without_it(told):
     model = told.model()
-    worst = trials.left_out(model).worst
-    simulated, predicted = trials.exhibit(model, worst)
+    worst = validation.left_out(model).worst
+    simulated, predicted = validation.exhibit(model, worst)
     misses = np.abs(predicted.values - simulated.values).mean(axis=(0, 2, 3))
     assert (misses / model.data.ranges).mean() == pytest.approx(worst.error, rel=1e-3)
 
@@ -121,7 +127,7 @@ def test_secrets_are_withheld_from_a_report_of_no_completed_run(tmp_path):
         ("--dir {dir} -o {dir}/campaign.json", "end its name in .html"),
         ("--dir {dir} -o no/r.html", "not a folder"),
         ("--dir {dir} --held-out 16", "evaluate --held-out 16"),
-        ("--dir {dir} --held-out {dir}", "has not learned"),
+        ("--dir {dir} --held-out {dir}", "has learned from them all"),
     ],
 )
 def test_bad_input_writes_nothing(cli, told, tmp_path, options, message):
@@ -140,6 +146,36 @@ def test_stored_fresh_runs_are_used_while_they_suit_the_campaign(told, tmp_path)
     campaign.store.save_manifest(manifest)
     findings = found(campaign)
     assert findings.passed_over and not findings.fresh
+
+
+@pytest.mark.slow
+def test_the_commands_that_it_suggests_run_as_written(cli, tmp_path):
+    campaign = Campaign(tmp_path / "my runs", toy_config() | {"learner": {"surrogate": "pod-gp"}})
+    for point in np.random.default_rng(0).random((12, 2)):
+        params = campaign.config.space.from_unit(point)
+        campaign.tell(params, toys.wave(params))
+    commands = re.findall(r"<code>active-rmi (.*?)</code>", reported(campaign, tmp_path))
+    assert [command.split()[0] for command in commands] == ["evaluate", "report"]
+    assert [cli(*shlex.split(html.unescape(command))).code for command in commands] == [0, 0]
+    assert "measured on 16 fresh runs" in words(Path("report.html").read_text())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stretch", [0.5, 1.1, 2])
+def test_text_in_figures_is_readable_at_any_width(tab, tmp_path, stretch):
+    campaign = new_campaign(tmp_path / "c")
+    for point in np.random.default_rng(0).random((5, 2)):
+        run = waves(point, ["height"])
+        campaign.tell(campaign.config.space.from_unit(point), run | {"x": stretch * run["x"]})
+    svgs = figures(reported(campaign, tmp_path))
+    letters = [min(map(float, re.findall(r"font(?:-size)?: ([\d.]+)px", svg))) for svg in svgs]
+    shares = np.array(letters) / [float(re.search(r'viewBox="0 0 ([\d.]+)', svg)[1]) for svg in svgs]
+    tab.goto((tmp_path / "report.html").as_uri())
+    for width in (500, 1280):
+        tab.set_viewport_size({"width": width, "height": 800})
+        assert min(shares * tab.evaluate("[...document.images].map(image => image.width)")) > 10
+        assert tab.evaluate("document.documentElement.scrollWidth") <= width
+    assert tab.evaluate("[...document.images].every(image => image.width <= image.parentNode.clientWidth)")
 
 
 @pytest.mark.slow

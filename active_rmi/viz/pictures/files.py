@@ -19,13 +19,13 @@ from active_rmi.viz.pictures.formats import check_picture, chosen_fields, is_ani
 from active_rmi.viz.pictures.panels import Panels, drawing
 from active_rmi.viz.pictures.style import (
     BLUE,
-    DOUBT,
     INK,
+    STD,
     Scale,
     describe_point,
+    describe_times,
     label,
     percent,
-    setting,
 )
 
 STILL_DPI = 130
@@ -63,7 +63,7 @@ def write_picture(
         raise InputError(f"Cannot write {file}: make the folder {file.parent} first.")
     times = usual_times(file, run.layout) if times is None else times
     groups = list(_series(run, chosen_fields(fields, run.layout.names), times, units))
-    moments = [setting("t", float(time), units) for time in times]
+    moments = describe_times(times, units)
     with drawing(), publishing(file) as draft:
         if is_animation(file):
             columns = math.ceil(len(groups) / math.ceil(len(groups) / ANIMATION_COLUMNS))
@@ -95,8 +95,8 @@ def _series(
         group = [Series(label(name, units), values, Scale.of_field(values))]
         if isinstance(run, Prediction):
             std = stencil.apply(run.std[:, index], axis=0)
-            whole = Scale(0.0, float(std.max()) or 1.0, DOUBT)  # a curve cannot saturate
-            scale = whole if run.layout.y is None else Scale.of_doubt(std)
+            whole = Scale(0.0, float(std.max()) or 1.0, STD)  # a curve cannot saturate
+            scale = whole if run.layout.y is None else Scale.of_std(std)
             group.append(Series(f"std of {label(name, units)}", std, scale))
         yield group
 
@@ -105,7 +105,7 @@ def _heading(panels: Panels, run: Fields, params: Params | None, units: Mapping[
     if isinstance(run, Prediction):
         lines = [
             f"Predicted at {describe_point(run.params, units)}",
-            f"Estimated error: {percent(run.estimated_error)} of the range",
+            f"Estimated error of the whole run: {percent(run.estimated_error)} of the range",
             *run.warnings,
         ]
     else:
