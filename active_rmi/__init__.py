@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from active_rmi.analysis.sensitivity import sensitivity
     from active_rmi.config import load_config
     from active_rmi.data.quantity import reads
+    from active_rmi.learner.surrogates import Surrogate
     from active_rmi.viz.pictures.files import write_picture
     from active_rmi.viz.report import write_report
     from active_rmi.viz.viewer import view
@@ -26,6 +27,7 @@ __all__ = [
     "Campaign",
     "InputError",
     "OutputError",
+    "Surrogate",
     "check",
     "compare",
     "invert",
@@ -44,6 +46,7 @@ __all__ = [
 # Imported on first use, so that `--help` and every worker process start quickly.
 _HOMES = {
     "Campaign": "workflows.campaign",
+    "Surrogate": "learner.surrogates",
     "check": "workflows.checking",
     "compare": "analysis.compare",
     "invert": "analysis.invert",

@@ -16,8 +16,8 @@ from active_rmi import plugins
 from active_rmi.config import Config, SimulatorSettings
 from active_rmi.config.decks import placeholders, templates
 from active_rmi.config.loading import explain
+from active_rmi.data.arrays import finite_array
 from active_rmi.data.fields import InitialState
-from active_rmi.data.output import finite_array
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError, OutputError
 from active_rmi.executable import Executable, load_adapter
@@ -28,7 +28,7 @@ ABSOLUTE_PATH = re.compile(r"""(?<=")/[^"\n]+|(?<=')/[^'\n]+|(?<![\w./}])/[^\s"'
 
 class Simulator(Protocol):
     def __call__(self, params: Params, workdir: Path) -> Mapping[str, np.ndarray]:
-        """Run once in the empty folder `workdir`. Return `t`, `x`, `y` and each field as (t, y, x)."""
+        """Run once in the empty folder `workdir`. See docs/simulators.md for the arrays to return."""
 
 
 class Reader(Protocol):
@@ -90,7 +90,7 @@ def check_initial_state(config: Config) -> None:
         if not isinstance(state, Mapping) or not state:
             raise OutputError("it must return a dict of arrays")
         for name, values in state.items():
-            finite_array(name, values, np.float32)
+            finite_array(name, np.ma.filled(values, 0))
     except ValidationError as error:
         raise InputError(f"Please mend the config:\n{explain(error, 'simulator.options')}") from error
     except Exception as error:
@@ -154,7 +154,12 @@ def dependency_essences(config: Config, files: Mapping[str, Path], checksums: Ch
     """A reader is left out of any module that it shares with the simulator."""
     where, _, reader = ((config.simulator and config.simulator.reader) or "").rpartition(":")
     module = re.split(r"[./]", where.removesuffix(".py"))[-1]
-    return {name: essence(file, [reader] * (file.stem == module), checksums) for name, file in files.items()}
+    texts = {name: essence(file, [reader] * (file.stem == module), checksums) for name, file in files.items()}
+    # A path in the settings may lead to a licence key, which is not to be copied into the campaign.
+    private = [
+        name for name, file in files.items() if name.startswith("file ") and not file.stat().st_mode & 0o044
+    ]
+    return texts | {name: digest(texts[name]) for name in private}
 
 
 def simulator_version(config: Config, sources: Mapping[str, str]) -> str:
@@ -172,7 +177,8 @@ def reader_version(config: Config) -> str:
     """Changes whenever the same output could be read differently."""
     settings, spec = config.simulator or SimulatorSettings(), _reader_spec(config)
     file = plugins.source_file(spec)
-    grid = config.output.model_dump(exclude={"units"})
+    unused = {"z", "layers"} if config.output.z is None else set()  # so that a plane run's version stands
+    grid = config.output.model_dump(exclude={"units", *unused})
     return digest([plugins.short_name(spec), file and essence(file), settings.reader_options, grid])
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from active_rmi.config.generator import GeneratorSettings
 from active_rmi.learner.device import best_device
 from active_rmi.learner.surrogates.generator.network import Blueprint, Network
+from active_rmi.learner.surrogates.generator.settings import GeneratorSettings
 from active_rmi.learner.surrogates.generator.training import Job, Trainer
 from active_rmi.workflows.learners import new_learner
 from active_rmi.workflows.planner import teach

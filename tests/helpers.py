@@ -11,7 +11,7 @@ import psutil
 from scipy.stats import qmc
 
 from active_rmi.config import LearnerSettings, Physics, load_config
-from active_rmi.data.output import Output
+from active_rmi.data.arrays import read_arrays
 from active_rmi.learner import Learner, Sample
 
 TOYS = Path(__file__).with_name("toys.py")
@@ -72,7 +72,7 @@ class Bench:
         self.simulate, self.samples, self.failed, self.layout = simulate, [], [], None
 
     def truth(self, params):
-        return Output().read(self.simulate(params))
+        return read_arrays(self.simulate(params))
 
     def tell(self, points):
         for params in points:
@@ -82,7 +82,7 @@ class Bench:
                 self.failed.append(params)
                 continue
             self.layout = fields.layout
-            self.samples.append(Sample(str(len(self.samples)), params, fields.values.__getitem__))
+            self.samples.append(Sample.of(params, fields))
         self.learner.tell(self.layout, self.samples, self.failed)
         return self
 

@@ -1,25 +1,24 @@
 """How large the field model's error is at one point against another, and how that becomes an interval."""
 
 import numpy as np
-from scipy.stats import qmc, t
+from scipy.stats import t
 
-from active_rmi.learner.model import COVERAGE, Model
+from active_rmi.learner.model import Model
 from active_rmi.learner.pool import CandidatePool
+from active_rmi.learner.uncertainty.cross_validation import COVERAGE
 from active_rmi.learner.uncertainty.error_model import UNCERTAINTY
 
 PROBES = 8
 BLOCK = 256  # a belief may hold a matrix over its points
 
 
-class Doubt:
+class RelativeStd:
     """The surrogate's uncertainty, at new points and at left-out runs alike. It is one at a typical point."""
 
     def __init__(self, model: Model) -> None:
         self._model, space = model, model.data.space
-        # A campaign's design may be this very sequence, and the doubt at a run is not typical.
-        spread = space.snap(
-            qmc.Sobol(space.dimension, rng=0).random_base2((PROBES + len(model.data)).bit_length())
-        )
+        # A campaign's design may be this very sequence, and the uncertainty at a run is not typical.
+        spread = space.sobol(PROBES + len(model.data), 0)
         vacant = CandidatePool(space, model.data.points).are_vacant(spread)
         probes = spread[np.argsort(~vacant, kind="stable")[:PROBES]]
         # A belief is quick, but has its own unit and cannot leave a run out. The probes tie the two together.

@@ -42,6 +42,7 @@ def import_(
     print(
         f"Imported {len(imported.added)} runs into {shown(campaign.folder)}"
         + (f", of which {answers} answer suggestions" if answers else "")
+        + (f". {len(imported.replaced)} replace earlier results" if imported.replaced else "")
         + f". {len(imported.known)} were there already, and {len(imported.rejected)} rejected.",
         flush=True,
     )
@@ -71,7 +72,7 @@ def export_model(
     exported = Campaign.open(folder).export_model(output)
     print(f"Wrote {shown(output)}, with a mean error of about {exported.assessment.space_error:.3g}.")
     if exported.deviation:
-        print(f"That includes {exported.deviation:.2g} from standing in for the simulator's initial state.")
+        print(f"That includes {exported.deviation:.2g} from emulating the simulator's initial state.")
     print("Give it to `predict` as --dir, or to active_rmi.load_model.")
 
 

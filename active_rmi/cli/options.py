@@ -28,7 +28,11 @@ Assignments = Annotated[
     list[str] | None, typer.Argument(metavar="NAME=VALUE...", help="A value for each parameter.")
 ]
 AcceptChanges = Annotated[
-    bool, typer.Option("--accept-changes", help="Carry on under a changed strategy, seed or simulator.")
+    bool,
+    typer.Option(
+        "--accept-changes",
+        help="Carry on under a changed strategy, seed or simulator, or replace imported results.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

@@ -1,6 +1,7 @@
 """The report and the viewer, and the options with which `predict` and `simulate` draw."""
 
 import math
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -89,12 +90,20 @@ def parse_times(text: str | None) -> list[float] | None:
 
 
 def check_outputs(files: list[Path], times: list[float] | None, fields: list[str] | None) -> None:
+    from active_rmi.io.professor import SUFFIXES
     from active_rmi.viz.pictures.formats import check_picture, is_picture
 
     for file in files:
         check_output_file(file)
         if is_picture(file):
             check_picture(file, times)
+        elif (
+            re.fullmatch(r"\.[a-z][a-z\d]{0,6}", file.suffix.lower()) and file.suffix.lower() not in SUFFIXES
+        ):
+            raise InputError(
+                f"{file}: {file.suffix} cannot be written. Name an HDF5 file (.h5), a picture "
+                "(.png, .pdf, .svg) or an animation (.gif)."
+            )
     if fields and not any(map(is_picture, files)):
         raise InputError(
             "--field chooses what a picture shows. Add one, such as -o run.png, or leave it out."

@@ -23,6 +23,10 @@ def predict(
         str | None, typer.Option(metavar="T,T,...", help="Times to predict. [default: the campaign's]")
     ] = None,
     fields: DrawnFields = None,
+    surrogate: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.py:NAME", help="Your own surrogate, if it made the exported model."),
+    ] = None,
 ) -> None:
     """Predict the fields at new points, with their uncertainty. --dir may also be an exported model."""
     from active_rmi.io.runfile import write_run
@@ -31,7 +35,10 @@ def predict(
     from active_rmi.workflows.campaign import Campaign
     from active_rmi.workflows.exported_model.loading import RECORD, ExportedModel
 
-    campaign = ExportedModel(folder) if (folder.expanduser() / RECORD).exists() else Campaign.open(folder)
+    exported = (folder.expanduser() / RECORD).exists()
+    if surrogate and not exported:
+        raise InputError("--surrogate is for an exported model. A campaign's is chosen with `loop`.")
+    campaign = ExportedModel(folder, surrogate=surrogate) if exported else Campaign.open(folder)
     wanted = parse_times(times)
     space, units = campaign.config.space, campaign.config.units
     if points is None:

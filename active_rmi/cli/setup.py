@@ -56,7 +56,11 @@ def _estimates(trial: "CheckedRun", budget: int, slots: int) -> str:
     from rich.filesize import decimal
 
     layout = trial.fields.layout
-    axes = "; ".join(f"{len(v)} of {name}, {v[0]:g} to {v[-1]:g}" for name, v in layout.axes.items())
+    along = ({} if layout.steady else {"t": layout.t}) | layout.domain.axes
+    parts = [f"{len(v)} of {name}, {v[0]:g} to {v[-1]:g}" for name, v in along.items()]
+    axes = "; ".join(
+        parts if layout.domain.axes else [*parts, f"{layout.domain.size:,} values on {layout.domain.kind}"]
+    )
     duration = timedelta(seconds=round(trial.campaign_seconds(budget, slots)))
     return (
         f"Fields: {', '.join(layout.names)}, at {axes}.\n"

@@ -41,10 +41,11 @@ def simulate(
     for sentence in settings.space.outside(params):
         print(f"Warning: {sentence}", file=sys.stderr)
     run = simulate(params, settings, cores=cores)
+    when = "" if run.layout.steady else f" at {len(run.layout.t)} times"
     kept = [file for file in outputs if file not in pictures]
     for file in kept:
         write_run(file, params, run, settings.units)
-        print(f"Wrote {file}: {', '.join(run.layout.names)} at {len(run.layout.t)} times.")
+        print(f"Wrote {file}: {', '.join(run.layout.names)}{when}.")
     try:
         run.layout.time_stencil(wanted)
         names = chosen_fields(fields, run.layout.names)

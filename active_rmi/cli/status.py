@@ -17,7 +17,7 @@ def status(folder: Folder = DEFAULT_FOLDER, as_json: Json = False) -> None:
     store = Store(folder)
     standing = read_status(store)
     print(json.dumps(standing.to_json(), indent=1) if as_json else describe(standing))
-    for run in [run for run in standing.runs if run.reason and not as_json][-1:]:
+    for run in [run for run in standing.runs if run.reason and run.attempts and not as_json][-1:]:
         attempt = store.attempts(run.id)[-1]
         print(f"The last failure's files are in {shown(attempt.folder)}")
         print(*(f"  {printable(line)}\n" for line in attempt.error_tail(5).splitlines()), sep="", end="")

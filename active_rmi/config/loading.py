@@ -15,7 +15,12 @@ from active_rmi.io.table import read_text
 ConfigSource = Config | Mapping[str, Any] | Path | str
 DEFAULT_PRESET = "impact"
 PRESET_FOLDER = Path(__file__).parents[1] / "configs"
-PLAIN_WORDS = {"extra_forbidden": "unknown key", "missing": "this key is required"}
+PLAIN_WORDS = {
+    "extra_forbidden": "unknown key",
+    "unexpected_keyword_argument": "unknown key",
+    "missing_argument": "this key is required",
+    "missing": "this key is required",
+}
 
 
 def presets() -> list[str]:

@@ -2,14 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, JsonValue, ValidationInfo, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, ValidationInfo, model_validator
 
 from active_rmi.config.execution import Execution
-from active_rmi.config.generator import GeneratorSettings
 from active_rmi.config.quantities import Quantities
-from active_rmi.config.values import Duration, Lines, Plugin, Text, Words
+from active_rmi.config.values import Duration, Lines, Plugin, Text, Words, plugin_spec
 from active_rmi.data.output import Output
 from active_rmi.data.section import Section
 from active_rmi.data.space import Parameter, Space
@@ -21,8 +20,8 @@ def _config_folder(given: str, info: ValidationInfo) -> str:
     return str(((info.context or {}).get("folder", Path()) / Path(given).expanduser()).resolve())
 
 
-Role = Literal["density", "velocity_x", "velocity_y"]
-Total = Literal["mass", "momentum_x", "momentum_y"]
+Role = Literal["density", "velocity_x", "velocity_y", "velocity_z"]
+Total = Literal["mass", "momentum_x", "momentum_y", "momentum_z"]
 
 
 class SimulatorSettings(Section):
@@ -62,17 +61,53 @@ class Physics(Section):
     """What the problem declares about itself."""
 
     roles: dict[Role, str] = Field(default_factory=dict)
-    conserved: list[Total] = Field(default=["mass", "momentum_x", "momentum_y"])
+    conserved: list[Total] = Field(default=list(get_args(Total)))
     indicators: list[Plugin] = Field(default_factory=list)
 
 
+def table_name(surrogate: str) -> str:
+    """A surrogate's options are in `[learner.<this>]`: its registered name, or its class's in lower case."""
+    return surrogate.rpartition(":")[2].lower()
+
+
 class LearnerSettings(Section):
+    """Besides these keys, it holds a table of options for any surrogate."""
+
+    model_config = ConfigDict(extra="allow")
+
     strategy: Plugin = "hybrid"
     surrogate: Plugin = "auto"
     seed: int = Field(default=0, ge=0, lt=2**32)
     initial: int | None = Field(default=None, ge=2, le=100_000)
     round_size: int | None = Field(default=None, ge=1, le=1024)
-    generator: GeneratorSettings = Field(default_factory=GeneratorSettings)
+
+    @model_validator(mode="after")
+    def _check_tables(self, info: ValidationInfo) -> Self:
+        for name, table in self.options.items():
+            if not isinstance(table, dict):
+                raise ValueError(f"{name}: unknown key")
+        for key, members in self.options.get("auto", {}).items():
+            if key.lower() == "members" and isinstance(members, list):
+                members = [plugin_spec(str(member), info) for member in members]
+                self.options["auto"] = self.options["auto"] | {key: members}
+        return self
+
+    @property
+    def options(self) -> dict[str, dict[str, Any]]:
+        """Each surrogate's, by `table_name`."""
+        assert self.model_extra is not None
+        return self.model_extra
+
+    @property
+    def members(self) -> list[str]:
+        """The surrogates that the user has listed for `auto`, if that is in use."""
+        table = self.options.get("auto", {}) if self.surrogate == "auto" else {}
+        return next((members for key, members in table.items() if key.lower() == "members"), [])
+
+    @property
+    def surrogates(self) -> list[str]:
+        """All that the user has named."""
+        return [self.surrogate, *self.members]
 
     def initial_runs(self, dimension: int) -> int:
         """The size of the space-filling design that comes before any strategy."""

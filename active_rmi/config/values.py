@@ -12,7 +12,7 @@ from active_rmi import plugins
 SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
-def _plugin(spec: str, info: ValidationInfo) -> str:
+def plugin_spec(spec: str, info: ValidationInfo) -> str:
     return plugins.anchored(spec, (info.context or {}).get("folder", Path())) if ":" in spec else spec.lower()
 
 
@@ -40,5 +40,5 @@ def _listed(given: Any) -> Any:
 Text = Annotated[str, Field(pattern=r"^[^\x00]*$"), BeforeValidator(_text)]
 Words = Annotated[list[Text], BeforeValidator(_words)]
 Lines = Annotated[list[Text], BeforeValidator(_listed)]
-Plugin = Annotated[str, AfterValidator(_plugin)]
+Plugin = Annotated[str, AfterValidator(plugin_spec)]
 Duration = Annotated[float, Field(gt=0), BeforeValidator(_seconds)]

@@ -1,143 +1,173 @@
-"""Fields on a grid of times and cells. In memory they always have four axes: (frames, fields, ny, nx)."""
+"""Fields over time and a domain."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
 
+from active_rmi.data.domain import Domain
+from active_rmi.data.domain.base import Resampler, checksum
+from active_rmi.data.stencil import Stencil, check_covers
 from active_rmi.errors import InputError, OutputError
 
-# Coordinates that passed through float32 or a text file agree to about this share of the axis.
-COORDINATE_TOLERANCE = 1e-6
 MAX_TIMES = 10_000
 
 InitialState = Callable[[dict[str, float]], Mapping[str, np.ndarray]]
+FrameReader = Callable[[np.ndarray], np.ndarray]  # from rising frame indices to (frames, fields, cells)
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Names, times and cell centres. With one space dimension `y` is None, and ny is 1."""
+    """Which fields there are, when and where.
+
+    Attributes:
+        names: The scalar fields. Each component of a vector is one.
+        t: The frames' times.
+        domain: Where the values lie.
+        steady: There is no time, and `t` is a single zero.
+        vectors: The names of each vector field's components.
+        moving: Each run has these same cells at places of its own.
+    """
 
     names: tuple[str, ...]
     t: np.ndarray
-    x: np.ndarray
-    y: np.ndarray | None = None
+    domain: Domain
+    steady: bool = False
+    vectors: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    moving: bool = False
 
     @property
-    def shape(self) -> tuple[int, int, int, int]:
-        return len(self.t), len(self.names), 1 if self.y is None else len(self.y), len(self.x)
+    def shape(self) -> tuple[int, ...]:
+        """Of `Fields.values`."""
+        return len(self.t), len(self.names), *self.domain.values_shape
 
     @property
-    def axes(self) -> dict[str, np.ndarray]:
-        """The coordinates in the order of a field's axes."""
-        return {"t": self.t, "x": self.x} if self.y is None else {"t": self.t, "y": self.y, "x": self.x}
+    def flat_shape(self) -> tuple[int, int, int]:
+        """(frames, fields, cells)"""
+        return len(self.t), len(self.names), self.domain.size
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The times and the domain, by the names under which a simulator returns them."""
+        return ({} if self.steady else {"t": self.t}) | self.domain.arrays
+
+    @property
+    def kind(self) -> str:
+        return f"{'one frame' if len(self.t) == 1 else 'a history'} on {self.domain.kind}"
 
     def at(self, frames: np.ndarray) -> Self:
         return replace(self, t=self.t[frames])
 
-    def outlasts(self, other: "Layout") -> bool:
-        """Whether it goes on for at least half a frame after the other's last."""
-        return len(self.t) > 1 and self.t[-1] - other.t[-1] > np.median(np.diff(self.t)) / 2
-
-    def time_stencil(self, times: Sequence[float] | None) -> "Stencil":
+    def time_stencil(self, times: Sequence[float] | None) -> Stencil:
         """How to get a user's times from the stored frames."""
         wanted = self.t if times is None else np.array(times, dtype=float).ravel()
         if not (0 < wanted.size <= max(MAX_TIMES, len(self.t)) and np.isfinite(wanted).all()):
             raise InputError(f"Give 1 to {MAX_TIMES:,} times, each a finite number.")
+        if self.steady and wanted.tolist() != [0]:
+            raise InputError("The runs are steady, so give no times.")
         try:
-            return Stencil.between(self.t, wanted, "t")
+            check_covers(self.t, wanted, "t")
         except OutputError as error:
             raise InputError(f"Times are never extrapolated: the campaign's {error}.") from error
+        return Stencil.between(self.t, wanted)
 
-    def to_json(self) -> dict[str, Any]:
-        return {"names": self.names} | {name: axis.tolist() for name, axis in self.axes.items()}
+    def check_resamples(self, source: "Layout") -> None:
+        """Raise OutputError if a run with that layout cannot be brought onto this one."""
+        if not self.domain.is_comparable(source.domain):
+            raise OutputError(f"it is on {source.domain.kind}, and the campaign on {self.domain.kind}")
+        if self.moving and not source.domain.is_deformation_of(self.domain):
+            raise OutputError("the campaign's domain moves with the parameters, and it has other cells")
+        if not self.steady:
+            check_covers(source.t, self.t, "t")
 
-    @classmethod
-    def from_json(cls, record: dict[str, Any]) -> Self:
-        return cls(tuple(record["names"]), **{k: np.array(v) for k, v in record.items() if k != "names"})
+    def resample(self, source: "Layout", read: FrameReader) -> np.ndarray:
+        """A run on this layout, as (frames, fields, cells). Fields and cells that it lacks are NaN.
+
+        Args:
+            source: The run's own layout.
+            read: Gives the run's frames. It is asked only for those that are needed.
+        """
+        self.check_resamples(source)
+        times = source.t[-1:] if self.steady else self.t
+        frames, stencil = Stencil.between(source.t, times).sources()
+        values = read(frames)
+        if source.names != self.names:
+            values = values[:, [source.names.index(n) if n in source.names else 0 for n in self.names]]
+            values[:, [name not in source.names for name in self.names]] = np.nan
+        if not (self.moving or source.domain == self.domain):
+            values = _resampler(self.domain, source.domain)(values)
+        return stencil.apply(values, axis=0)
+
+    @cached_property
+    def digest(self) -> str:
+        label = self.names, sorted(self.vectors.items()), self.steady, self.moving, self.domain.digest
+        return checksum(repr(label), self.t)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Layout) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+
+@lru_cache(maxsize=32)
+def _resampler(target: Domain, source: Domain) -> Resampler:
+    return target.resampler(source)
 
 
 @dataclass(frozen=True, eq=False)
 class Fields:
-    """One run's output. `fields["density"]` is (t, y, x), or (t, x) with one space dimension."""
+    """One run's output. `fields["density"]` and `fields["x"]` are shaped as the simulator gave them.
+
+    Attributes:
+        layout: Its names, times and domain.
+        values: (frames, fields), and then (ny, nx) on a grid, with ny = 1 in one dimension; (nz, ny, nx) in
+            three; (points,) on a mesh; and no more where there is no space. NaN where there is no value.
+    """
 
     layout: Layout
     values: np.ndarray
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", self.values.reshape(self.layout.shape))
+
+    @property
+    def flat(self) -> np.ndarray:
+        """The values as (frames, fields, cells)."""
+        return self.values.reshape(self.layout.flat_shape)
+
     def __getitem__(self, name: str) -> np.ndarray:
-        if name in self.layout.axes:
-            return self.layout.axes[name]
-        if name not in self.layout.names:
-            raise KeyError(name)
-        values = self.values[:, self.layout.names.index(name)]
-        return values[:, 0] if self.layout.y is None else values
+        layout = self.layout
+        if name in layout.vectors:
+            return np.stack([self[component] for component in layout.vectors[name]], axis=-1)
+        if name not in layout.names:
+            return layout.arrays[name]
+        values = self.values[:, layout.names.index(name)].reshape(len(layout.t), *layout.domain.shape)
+        return values[0] if layout.steady else values
 
     def resampled(self, layout: Layout) -> "Fields":
         """These fields on another layout, interpolated linearly and never extrapolated."""
-        if missing := [name for name in layout.names if name not in self.layout.names]:
-            raise OutputError(f"the output has no {', '.join(missing)}, only {', '.join(self.layout.names)}")
-        if (layout.y is None) != (self.layout.y is None):
-            raise OutputError("the output and the campaign differ in their number of space dimensions")
-        values = self.values
-        if layout.names != self.layout.names:
-            values = values[:, [self.layout.names.index(name) for name in layout.names]]
-        for name, wanted in layout.axes.items():
-            stencil = Stencil.between(self.layout.axes[name], wanted, name)
-            values = stencil.apply(values, {"t": 0, "y": 2, "x": 3}[name])
+        whole = len(self.values)
+        values = layout.resample(
+            self.layout, lambda some: self.flat if len(some) == whole else self.flat[some]
+        )
         return Fields(layout, values)
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction(Fields):
-    """Predicted fields, with a `std` of the same shape and the error expected of the whole history."""
+    """Predicted fields.
+
+    Attributes:
+        params: The point.
+        std: Shaped like `values`. ±1.645 `std` is meant to hold 90% of the true values.
+        estimated_error: The error expected of the whole history, as a share of the fields' ranges.
+        warnings: Why this point in particular should be doubted.
+    """
 
     params: dict[str, float]
     std: np.ndarray
     estimated_error: float
     warnings: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True, eq=False)
-class Stencil:
-    """Linear interpolation along one axis: the two neighbours of each wanted coordinate, and their blend."""
-
-    below: np.ndarray
-    above: np.ndarray
-    share_above: np.ndarray
-
-    @classmethod
-    def between(cls, known: np.ndarray, wanted: np.ndarray, name: str) -> Self:
-        slack = COORDINATE_TOLERANCE * (np.ptp(known) or np.abs(known).max())
-        if wanted.min() < known[0] - slack or wanted.max() > known[-1] + slack:
-            raise OutputError(
-                f"{name} covers {known[0]:.8g} to {known[-1]:.8g}, "
-                f"but {wanted.min():.8g} to {wanted.max():.8g} is needed"
-            )
-        position = np.interp(wanted, known, np.arange(len(known)))
-        nearest = np.rint(position).astype(int)
-        position = np.where(np.abs(known[nearest] - wanted) <= slack, nearest, position)
-        below, above = np.floor(position).astype(int), np.ceil(position).astype(int)
-        return cls(below, above, (position - below).astype(np.float32))
-
-    def sources(self, fractional: bool = False) -> tuple[np.ndarray, Self]:
-        """The rising positions that are drawn on, and the stencil from those alone.
-
-        `fractional` positions are the wanted ones themselves, so nothing is left to blend.
-        """
-        below, above, share = self.below, self.above, self.share_above
-        if fractional:
-            below = above = below + share
-            share = 0 * share
-        used = np.union1d(below, above)
-        return used, replace(
-            self, below=used.searchsorted(below), above=used.searchsorted(above), share_above=share
-        )
-
-    def apply(self, values: np.ndarray, axis: int) -> np.ndarray:
-        if not self.share_above.any():
-            unchanged = np.array_equal(self.below, np.arange(values.shape[axis]))
-            return values if unchanged else values.take(self.below, axis)
-        share = self.share_above.reshape(-1, *[1] * (values.ndim - 1 - axis))
-        lower = values.take(self.below, axis)
-        return lower + share * (values.take(self.above, axis) - lower)

@@ -1,4 +1,4 @@
-"""One observed frame, checked against a campaign's fields and grid."""
+"""One observed frame, checked against a campaign's fields and domain."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from active_rmi.data.fields import COORDINATE_TOLERANCE, Fields, Layout
+from active_rmi.data.domain import Grid, Mesh
+from active_rmi.data.fields import Fields, Layout
+from active_rmi.data.stencil import slack
 from active_rmi.errors import InputError
 
 UNNAMED = ""  # the key of an array that does not say which fields it holds
+PLACES = ("x", "y", "z", "points")
 FINER = 0.75  # cells smaller than this share of the campaign's are averaged over them
 LARGEST_VALUE = 1e30
 
@@ -17,22 +20,28 @@ LARGEST_VALUE = 1e30
 @dataclass(frozen=True, eq=False)
 class Observation:
     layout: Layout  # its own fields and cells, with the campaign's times
-    values: np.ndarray  # (fields, ny, nx), and NaN where hidden
+    values: np.ndarray  # (fields, cells), and NaN where hidden
     pixels: float  # how many of the user's values went into each of these, on average
 
     def cells_of(self, fields: Fields) -> np.ndarray:
-        """What the instrument would see of these frames: (frames, fields, ny, nx)."""
-        return fields.resampled(replace(self.layout, t=fields.layout.t)).values
+        """What the instrument would see of these frames: (frames, fields, cells)."""
+        order = np.arange(float(len(fields.values)))  # their times may be in any order
+        frames = Fields(replace(fields.layout, t=order), fields.values)
+        return frames.resampled(replace(self.layout, t=order, steady=False)).flat
 
 
 def observe(
     arrays: Mapping[str, Any], layout: Layout, names: Sequence[str] = (), frame: int | None = None
 ) -> Observation:
-    """`arrays` holds fields, and may hold `x`, `y` and a `mask` that is true where a cell is hidden."""
-    axes = {name: axis for name, axis in layout.axes.items() if name != "t"}
-    given = {_spelled(key, (*layout.names, "x", "y", "mask")): value for key, value in arrays.items()}
+    """`arrays` holds fields. It may hold its own axes or `points`, and a `mask` that is true where hidden."""
+    given = {_spelled(key, (*layout.names, *PLACES, "mask")): value for key, value in arrays.items()}
+    for vector in layout.vectors.keys() & given.keys():
+        given |= dict(zip(layout.vectors[vector], np.moveaxis(given[vector], -1, 0), strict=False))
+    domain, axes = layout.domain, {} if layout.moving else layout.domain.axes
     own = {name: _coordinates(name, given[name]) if name in given else axes[name] for name in axes}
-    shape = tuple(map(len, own.values()))
+    if isinstance(domain, Mesh) and "points" in given and not layout.moving:
+        domain = _probes(given, domain)
+    shape = tuple(map(len, own.values())) if own else domain.shape
     chosen = _chosen(given, layout, names, shape, frame)
     values = np.stack([_shaped(name, _frame(a, len(shape), frame), shape) for name, a in chosen.items()])
     if "mask" in given:
@@ -48,16 +57,23 @@ def observe(
     for position, name in enumerate(axes, start=1):
         own[name], (sums, counts) = _gathered(own[name], axes[name], [sums, counts], position)
     if not (seen := counts.reshape(len(counts), -1).any(axis=1)).any():
+        reach = "".join(f", {name} from {axis[0]:.4g} to {axis[-1]:.4g}" for name, axis in axes.items())
         raise InputError(
-            "No cell of the observation is both unmasked and within the campaign's grid: "
-            + ", ".join(f"{name} from {axis[0]:.4g} to {axis[-1]:.4g}" for name, axis in axes.items())
-            + ". Check the mask, and the coordinates' units."
+            f"No cell of the observation is both unmasked and within the campaign's domain{reach}. "
+            "Check the mask, and the coordinates' units."
         )
-    seen_layout = Layout(
-        tuple(name for name, kept in zip(chosen, seen, strict=True) if kept), layout.t, **own
-    )
-    means = (sums / np.where(counts > 0, counts, np.nan))[seen].reshape(seen_layout.shape[1:])
+    seen_names = tuple(name for name, kept in zip(chosen, seen, strict=True) if kept)
+    seen_layout = replace(layout, names=seen_names, vectors={}, domain=Grid(**own) if own else domain)
+    means = (sums / np.where(counts > 0, counts, np.nan))[seen].reshape(seen_layout.flat_shape[1:])
     return Observation(seen_layout, means, float(1 / (1 / counts[counts > 0]).mean()))
+
+
+def _probes(given: Mapping[str, Any], mesh: Mesh) -> Mesh:
+    """Where an observation of a mesh was made."""
+    points, dimensions = _numbers("points", given["points"]), mesh.points.shape[1]
+    if points.ndim != 2 or points.shape[1] != dimensions or not np.isfinite(points).all():
+        raise InputError(f"points must be finite coordinates, shaped (n, {dimensions}).")
+    return mesh if np.array_equal(points, mesh.points) else Mesh(points)
 
 
 def field_named(name: str, layout: Layout) -> str:
@@ -130,7 +146,7 @@ def _shaped(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         cure = (
             "Transpose it: rows are y, and columns x."
             if array.shape == shape[::-1]
-            else "For another grid, give the cells' centres with it, as x and y."
+            else "For another grid, give the cells' centres with it, as x, y and z, or as points."
         )
         raise InputError(f"{name} has shape {array.shape}, but the grid is {shape}. {cure}")
     return array.reshape(shape)
@@ -145,9 +161,7 @@ def _gathered(
     finer = min(len(own), len(campaign)) > 1 and np.median(np.diff(own)) < FINER * np.median(
         np.diff(campaign)
     )
-    ends = (
-        np.diff(campaign)[[0, -1]] / 2 if finer else np.full(2, COORDINATE_TOLERANCE * np.abs(campaign).max())
-    )
+    ends = np.diff(campaign)[[0, -1]] / 2 if finer else slack(campaign)[[0, -1]]
     inside = (own >= campaign[0] - ends[0]) & (own <= campaign[-1] + ends[1])
     own, arrays = own[inside], [array.take(order[inside], position) for array in arrays]
     if not (finer and len(own)):

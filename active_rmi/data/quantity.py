@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from active_rmi.data.fields import Fields, Layout
-from active_rmi.data.space import Params
+from active_rmi.data.sample import Sample
 from active_rmi.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[[Fields], float])
@@ -43,9 +43,9 @@ class Quantity:
                 f"Give it whole numbers from {-len(every)} to {len(every) - 1}."
             ) from error
 
-    def of_run(self, params: Params, layout: Layout, read: Callable[[np.ndarray], np.ndarray]) -> float:
-        frames = self.frames(layout)
-        return self.of(Fields(layout.at(frames), np.array(read(frames))), f"the run at {params}")
+    def of_run(self, run: Sample, layout: Layout) -> float:
+        """Its value for a simulated run, once that is brought onto the campaign's layout."""
+        return self.of(run.fields(layout.at(self.frames(layout))), f"the run at {run.params}")
 
     def of(self, fields: Fields, whose: str) -> float:
         try:

@@ -1,4 +1,4 @@
-"""The parameter space, and its map onto the unit cube in which the learner works."""
+"""The parameter space, which alone draws points, checks them, and maps them onto the learner's unit cube."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -12,6 +12,7 @@ from active_rmi.data.section import Section
 from active_rmi.errors import InputError
 
 Params = dict[str, float]
+Seed = int | list[int] | np.random.Generator
 NUMBER_FORMAT = r"[<>]?[+ ]?#?\d{0,3}(\.\d{1,2})?[deEfFgG]?"
 
 
@@ -112,6 +113,24 @@ class Space:
     def snap(self, rows: np.ndarray) -> np.ndarray:
         """The nearest rows that can be simulated: inside the bounds, with integers whole."""
         return self.to_unit(self.from_unit(row) for row in rows)
+
+    def sobol(self, count: int, seed: Seed, skip: int = 0) -> np.ndarray:
+        """Evenly spread rows that can be simulated, (count, dimension): a scrambled Sobol sequence.
+
+        Args:
+            count: How many.
+            seed: Which sequence. With the same seed, more rows begin with the fewer.
+            skip: How many of its rows to pass over first.
+        """
+        from scipy.stats import qmc  # slow to import, and `status` draws nothing
+
+        total = skip + count
+        rows = qmc.Sobol(self.dimension, rng=seed).random_base2(max(total - 1, 0).bit_length())
+        return self.snap(rows[skip:total])
+
+    def random(self, count: int, seed: Seed) -> list[Params]:
+        """Independent uniform points. With the same seed, more of them begin with the fewer."""
+        return list(map(self.from_unit, np.random.default_rng(seed).random((count, self.dimension))))
 
     def resolve_name(self, name: str) -> str | None:
         """The parameter that a user means by `name`, in whatever letter case, if only one fits."""

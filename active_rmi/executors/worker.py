@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
+from active_rmi.data.arrays import read_arrays
 from active_rmi.data.fields import Fields
 from active_rmi.data.run import Run
 from active_rmi.errors import ActiveRmiError
@@ -76,7 +77,7 @@ def _simulate(store: Store, run: Run, attempt: Attempt, shield: Shield) -> None:
             else:
                 output = load_reader(config)(_raw_output(store, run, attempt, shield, watch).folder)
                 storing.enter_context(shield.raised())
-            fields = config.output.read(output)
+            fields = read_arrays(output, config.output)
         except SimulatorChanged:
             raise
         except BaseException as error:

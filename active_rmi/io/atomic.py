@@ -1,10 +1,12 @@
 """Files that appear whole or not at all, with no use of file locks."""
 
 import errno
+import glob
 import json
 import os
 import re
 import secrets
+import shutil
 import socket
 import tempfile
 import time
@@ -30,7 +32,7 @@ def publishing(target: Path, *, exclusive: bool = False) -> Iterator[Path]:
 
     With `exclusive` the first writer wins, and any other gets FileExistsError.
     """
-    draft = target.with_name(f".{target.name}.{_machine()}-{os.getpid()}-{secrets.token_hex(4)}.part")
+    draft = _draft(target)
     try:
         yield draft
         with draft.open("rb+") as written:
@@ -38,6 +40,19 @@ def publishing(target: Path, *, exclusive: bool = False) -> Iterator[Path]:
         (_link if exclusive else os.replace)(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def drafting_folder(target: Path) -> Iterator[Path]:
+    """Yield a folder to fill, and then give it the target's name. Killed writers' drafts are cleared."""
+    for earlier in target.parent.glob(f".{glob.escape(target.name)}.*.part"):
+        discard_if_abandoned(earlier)
+    (draft := _draft(target)).mkdir(parents=True)
+    try:
+        yield draft
+        draft.replace(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def discard_if_abandoned(draft: Path) -> None:
@@ -48,7 +63,7 @@ def discard_if_abandoned(draft: Path) -> None:
     with suppress(OSError):
         dead = writer and not psutil.pid_exists(int(writer[1]))
         if dead or age(draft) > ABANDONED_SECONDS:
-            draft.unlink()
+            (shutil.rmtree if draft.is_dir() else Path.unlink)(draft)
 
 
 def age(file: Path) -> float:
@@ -75,6 +90,10 @@ def read_json(source: Path | str) -> Any:
         return None
     except ValueError as error:
         raise DamagedFile(f"{source} is damaged ({error}). Restore it from a copy.") from error
+
+
+def _draft(target: Path) -> Path:
+    return target.with_name(f".{target.name}.{_machine()}-{os.getpid()}-{secrets.token_hex(4)}.part")
 
 
 def _link(draft: Path, target: Path) -> None:

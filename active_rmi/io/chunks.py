@@ -11,21 +11,28 @@ from isal import isal_zlib
 
 from active_rmi.data.threads import in_threads
 
-FILTERS = {"shuffle": True, "compression": "gzip", "fletcher32": True}
+FILTERS = {"shuffle": True, "compression": "gzip", "compression_opts": 1, "fletcher32": True}
+PIPELINE = [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_FLETCHER32]
+SMALL_FRAME, CHUNK_BYTES = 512, 65_536  # frames of fewer bytes, as in a trace, share a chunk
 MODULUS = 65_535
 
 
-def write_frames(file: h5py.File, name: str, values: np.ndarray) -> None:
-    chunks = (1, *values.shape[1:])
+def write_frames(file: h5py.Group, name: str, values: np.ndarray) -> int:
+    """Store float32 or float64 frames, and return a checksum of them."""
+    kind, width = values.dtype.newbyteorder("<"), values.itemsize
+    together = 1 if values[0].nbytes >= SMALL_FRAME else min(len(values), CHUNK_BYTES // values[0].nbytes)
     stored = file.create_dataset(
-        name, values.shape, "<f4", chunks=chunks, fillvalue=np.nan, compression_opts=1, **FILTERS
+        name, values.shape, kind, chunks=(together, *values.shape[1:]), fillvalue=np.nan, **FILTERS
     )
+    if together > 1:
+        stored[:] = values
+        return isal_zlib.crc32(values.tobytes())
     packed = [b""] * len(values)
 
     def pack(start: int, stop: int) -> None:
-        planes = np.empty((4, values[0].size), np.uint8)
+        planes = np.empty((width, values[0].size), np.uint8)
         for frame in range(start, stop):
-            words = np.ascontiguousarray(values[frame], "<f4").view("<u4").ravel()
+            words = np.ascontiguousarray(values[frame], kind).view(f"<u{width}").ravel()
             for byte, plane in enumerate(planes):
                 np.right_shift(words, 8 * byte, out=plane, casting="unsafe")
             deflated = isal_zlib.compress(planes.data, 1)
@@ -34,29 +41,43 @@ def write_frames(file: h5py.File, name: str, values: np.ndarray) -> None:
     in_threads(pack, len(values), values.nbytes)
     for frame, chunk in enumerate(packed):
         stored.id.write_direct_chunk((frame, *[0] * (values.ndim - 1)), chunk)
+    return isal_zlib.crc32(b"".join(chunk[-8:] for chunk in packed))  # each ends in two checksums of its own
 
 
 def read_frames(stored: h5py.Dataset, frames: np.ndarray) -> np.ndarray:
-    """Damage raises OSError, as in h5py: deflate has a checksum of its own."""
-    ours = FILTERS | {"chunks": (1, *stored.shape[1:]), "dtype": "<f4"}
-    if any(getattr(stored, name) != value for name, value in ours.items()):  # repacked, and not damaged
-        return stored[frames].astype("<f4")
-    values = np.empty((len(frames), *stored.shape[1:]), "<f4")
-    corner, size = [0] * (stored.ndim - 1), 4 * math.prod(stored.shape[1:])
-    into = values.view(np.uint8).reshape(len(frames), -1, 4)
+    """The frames at rising indices. Damage raises OSError, as in h5py: deflate has a checksum of its own."""
+    settings, width = stored.id.get_create_plist(), stored.dtype.itemsize
+    pipeline = [settings.get_filter(index)[0] for index in range(settings.get_nfilters())]
+    if pipeline != PIPELINE or stored.chunks != (1, *stored.shape[1:]) or stored.dtype not in ("<f4", "<f8"):
+        return _by_hdf5(stored, frames)
+    values = np.empty((len(frames), *stored.shape[1:]), stored.dtype)
+    corner, size = [0] * (stored.ndim - 1), width * math.prod(stored.shape[1:])
+    into = values.view(np.uint8).reshape(len(frames), -1, width)
 
     def unpack(start: int, stop: int) -> None:
         for place in range(start, stop):
             planes = np.frombuffer(isal_zlib.decompress(packed[place][:-4], bufsize=size), np.uint8)
-            for byte, plane in enumerate(planes.reshape(4, size // 4)):
+            for byte, plane in enumerate(planes.reshape(width, -1)):
                 into[place, :, byte] = plane
 
     try:
-        packed = [stored.id.read_direct_chunk((frame, *corner))[1] for frame in frames.tolist()]
+        skipped, packed = zip(
+            *(stored.id.read_direct_chunk((f, *corner)) for f in frames.tolist()), strict=True
+        )
+        if any(skipped):  # HDF5 may leave a filter out of a chunk
+            return _by_hdf5(stored, frames)
         in_threads(unpack, len(frames), values.nbytes)
     except (isal_zlib.error, RuntimeError, ValueError) as error:  # type: ignore[misc]
         raise OSError(f"a frame is damaged: {error}") from error
     return values
+
+
+def _by_hdf5(stored: h5py.Dataset, frames: np.ndarray) -> np.ndarray:
+    small = (
+        stored.dtype.itemsize * math.prod(stored.shape[1:]) < SMALL_FRAME
+    )  # and so slow to pick out singly
+    values = stored[:][frames] if small else stored[frames]
+    return values.astype(np.result_type(values.dtype.newbyteorder("="), np.float32), copy=False)
 
 
 def fletcher32(data: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""A frame as text: a grid of numbers, or a list of cells under the headings x, y and the fields' names."""
+"""A frame as text: a grid of numbers, or a list of cells under the names of its coordinates and fields."""
 
 import csv
 import math
@@ -27,18 +27,30 @@ MAX_CELLS = 20_000_000
 def read_grid(source: Path, layout: Layout) -> dict[str, np.ndarray]:
     """An empty cell is a hidden one. Titles above the numbers, and remarks after a #, are passed over."""
     lines = _lines(source)
-    known = {name.casefold(): name for name in (*layout.names, "x", "y", "mask")}
+    known = {name.casefold(): name for name in (*layout.names, *"xyz", "mask")}
     for index, (_, cells) in enumerate(lines[:100]):
         headings = [known.get(UNITS.sub("", cell.lstrip("# ")).casefold()) for cell in cells]
-        if "x" in headings and len(cells) > 1 and not all(map(_is_number, cells[1:])):
+        if _heads_a_list(headings, cells, layout):
             body = data_lines(source, lines[index + 1 :], cells, labelled=not headings[0])
             return _listed(source, headings, cells, body, layout)
     lines = [line for line in lines if not is_remark(line[1])]
     while lines and not _holds_numbers(lines[0][1]):
         del lines[0]
-    while len(lines) > layout.shape[2] and not any(lines[0][1]):  # the gap below a title
+    if len(layout.domain.shape) not in (1, 2):
+        raise InputError(f"{source} needs a line of headings that names the coordinates and a field.")
+    while len(lines) > _rows_and_columns(layout)[0] and not any(lines[0][1]):  # the gap below a title
         del lines[0]
     return _gridded(source, lines, layout)
+
+
+def _heads_a_list(headings: list[str | None], cells: list[str], layout: Layout) -> bool:
+    if not layout.domain.shape:
+        return bool(set(headings) & set(layout.names))
+    return "x" in headings and len(cells) > 1 and not all(map(_is_number, cells[1:]))
+
+
+def _rows_and_columns(layout: Layout) -> tuple[int, int]:
+    return (1, *layout.domain.shape)[-2], layout.domain.shape[-1]
 
 
 def _lines(source: Path) -> list[Line]:
@@ -56,13 +68,13 @@ def _lines(source: Path) -> list[Line]:
 
 
 def _gridded(source: Path, lines: list[Line], layout: Layout) -> dict[str, np.ndarray]:
-    rows, columns = layout.shape[2:]
+    rows, columns = _rows_and_columns(layout)
     bare = not lines or (len(lines), len(lines[0][1])) == (rows, columns)
     if labelled := not bare and not _is_number(lines[0][1][0]):
         lines[0][1][0] = ""
     if not lines or np.isnan(grid := _matrix(source, lines)).all():
         raise InputError(f"{source} holds no grid of numbers, and no headings that name x and a field.")
-    if layout.y is None and grid.shape[1] == 1:
+    if rows == 1 and grid.shape[1] == 1:
         grid = grid.T
     if grid.shape == (rows + 1, columns) and np.array_equal(grid[0], np.arange(columns)):
         grid = grid[1:]  # as pandas heads the columns
@@ -73,7 +85,7 @@ def _gridded(source: Path, lines: list[Line], layout: Layout) -> dict[str, np.nd
         return {UNNAMED: grid[:rows, :columns]}
     grid = grid[:height, :width]
     x, y = grid[0, 1:], grid[1:, 0]
-    if layout.y is None or not (empty[0, 0] and np.isfinite([*x, *y]).all()):
+    if rows == 1 or not (empty[0, 0] and np.isfinite([*x, *y]).all()):
         return {UNNAMED: grid}
     counted = all(np.array_equal(axis, np.arange(len(axis))) for axis in (x, y))  # as pandas labels them
     return {UNNAMED: grid[1:, 1:]} | ({} if counted else {"x": x, "y": y})
@@ -82,13 +94,13 @@ def _gridded(source: Path, lines: list[Line], layout: Layout) -> dict[str, np.nd
 def _listed(
     source: Path, headings: list[str | None], written: list[str], lines: list[Line], layout: Layout
 ) -> dict[str, np.ndarray]:
-    axes = [name for name in layout.axes if name != "t"]
+    axes = list(layout.domain.axes or "xyz"[: layout.domain.coordinates.shape[1]])
     if twice := [name for name in headings if name and headings.count(name) > 1]:
         raise InputError(f"{source} has the column {twice[0]} twice.")
     others = [index for index, name in enumerate(headings) if not name and written[index]]
     if not set(headings) & set(layout.names) and len(others) == 1:
         headings[others[0]] = UNNAMED
-    if not (lines and set(axes) <= set(headings) and set(headings) - {None, "x", "y"}):
+    if not (lines and set(axes) <= set(headings) and set(headings) - {None, *axes}):
         raise InputError(f"{source} needs rows of numbers under the headings {', '.join(axes)} and a field.")
     for number, cells in lines:
         if any(cells[len(headings) :]):
@@ -104,6 +116,9 @@ def _listed(
     for axis in axes:
         if len(unplaced := np.flatnonzero(filled)[~np.isfinite(columns[axis])]):
             raise InputError(f"{source}, line {lines[unplaced[0]][0]}: {axis} must be a finite number.")
+    if not layout.domain.axes:
+        values = {name: column for name, column in columns.items() if name not in axes}
+        return values | ({"points": np.column_stack([columns[axis] for axis in axes])} if axes else {})
     coordinates, places = zip(*(np.unique(columns[name], return_inverse=True) for name in axes), strict=True)
     shape = tuple(map(len, coordinates))
     if math.prod(shape) > MAX_CELLS:
@@ -113,7 +128,7 @@ def _listed(
     if len(np.unique(np.ravel_multi_index(places, shape))) < filled.sum():
         raise InputError(f"{source} lists a cell twice. Give one frame, with one row for each cell.")
     arrays = dict(zip(axes, coordinates, strict=True))
-    for name in columns.keys() - {"x", "y"}:
+    for name in columns.keys() - ({*"xyz"} - set(layout.names)):
         arrays[name] = np.full(shape, 1.0 if name == "mask" else np.nan)
         arrays[name][places] = columns[name]
     return arrays

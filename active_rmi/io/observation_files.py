@@ -10,14 +10,13 @@ import h5py
 import numpy as np
 
 from active_rmi.data.fields import Layout
-from active_rmi.data.observation import UNNAMED, pick_frame
+from active_rmi.data.observation import PLACES, UNNAMED, pick_frame
 from active_rmi.errors import InputError, OutputError
 from active_rmi.io.grid_table import read_grid
 from active_rmi.io.professor import SUFFIXES, opened
 
 MAX_VALUES = 200_000_000
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
-AXES = ("t", "x", "y")
 
 
 def read_observed(file: Path, layout: Layout, frame: int | None = None) -> tuple[dict[str, Any], int | None]:
@@ -49,7 +48,7 @@ def read_observed(file: Path, layout: Layout, frame: int | None = None) -> tuple
 
 def read_mask(file: Path, layout: Layout) -> Any:
     arrays, _ = read_observed(file, layout)
-    masks = [array for name, array in arrays.items() if name not in AXES]
+    masks = [array for name, array in arrays.items() if name not in ("t", *PLACES, "cells")]
     if "mask" not in arrays and len(masks) != 1:
         raise InputError(f"{file} must hold one array, or one that is named mask.")
     return arrays.get("mask", masks[0])
@@ -62,7 +61,7 @@ def _run_frame(file: Path, source: h5py.File, layout: Layout, frame: int | None)
     names = np.atleast_1d(source.attrs.get("field_names", layout.names)).astype(str).tolist()
     values = fields[pick_frame(frame, len(fields))]
     arrays = dict(zip(names, values, strict=True)) if len(names) == len(values) else {UNNAMED: values}
-    return arrays | {name: source[name][()] for name in ("x", "y", "mask") if name in source}
+    return arrays | {name: source[name][()] for name in (*PLACES, "mask") if name in source}
 
 
 def _numpy_arrays(file: Path) -> dict[str, Any]:

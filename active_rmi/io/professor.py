@@ -10,14 +10,17 @@ from typing import Any
 import h5py
 import numpy as np
 
+from active_rmi.data.arrays import finite_array
 from active_rmi.data.fields import Fields
-from active_rmi.data.output import Output, finite_array
+from active_rmi.data.output import Output
 from active_rmi.data.space import Params, Space
 from active_rmi.errors import InputError, OutputError
+from active_rmi.io.hdf5 import reading
+from active_rmi.io.runfile import read_fields
 from active_rmi.io.table import read_text
 
 FILE_LIST = "filelist.txt"
-SUFFIXES = (".h5", ".hdf5", ".hdf")
+SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 MAX_VALUES = 2_000_000_000  # in one run, which is read whole: 8 GB
 
 
@@ -36,11 +39,6 @@ def in_natural_order(files: Iterable[Path]) -> list[Path]:
     return sorted(files, key=lambda file: (re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)), file))
 
 
-def read_professor(file: Path, space: Space, output: Output) -> tuple[Params, Fields]:
-    """A run's point, and its fields on the file's own grid. `output` gives the names and grid it lacks."""
-    return read_point(file, space), output.read(read_arrays(file, output))
-
-
 def read_point(file: Path, space: Space) -> Params:
     with opened(file) as source:
         inputs = _inputs(source)
@@ -56,24 +54,37 @@ def read_point(file: Path, space: Space) -> Params:
             raise OutputError(str(error)) from error
 
 
-def read_arrays(file: Path, output: Output) -> dict[str, np.ndarray]:
+def read_file(file: Path, output: Output) -> dict[str, np.ndarray]:
     """The file's axes and fields, as a simulator would return them."""
     with opened(file) as source:
         times, fields = _inputs(source)[:, -1], source["fields"]
-        if fields.ndim not in (3, 4) or len(fields) != len(times):
-            raise OutputError(f"fields has shape {fields.shape}, not ({len(times)} frames, fields, ny, nx)")
         if math.prod(fields.shape) > MAX_VALUES:
             raise OutputError(f"fields has shape {fields.shape}, past the limit of {MAX_VALUES:,} values")
+        if "steady" in source.attrs:  # we wrote it
+            return _as_returned(read_fields(file))
+        if fields.ndim not in (3, 4, 5) or len(fields) != len(times):
+            raise OutputError(f"fields has shape {fields.shape}, not ({len(times)} frames, fields, ny, nx)")
         names = _texts(source.attrs.get("field_names", output.fields or []))
         if not names:
             raise OutputError("it does not name its fields: list them in order, as output.fields")
         if len(names) != fields.shape[1]:
             raise OutputError(f"it has {fields.shape[1]} fields, but the names are {', '.join(names)}")
-        axes = {"t": times} | {name: source[name][:] for name in "txy" if name in source}
-        for name in "xy"[: fields.ndim - 2]:
-            if name not in axes and getattr(output, name) is None:
+        axes = {"t": times} | {name: source[name][:] for name in "txyz" if name in source}
+        one_row = fields.ndim == 4 and fields.shape[2] == 1 and "y" not in axes and not output.y
+        for name in "xyz"[: fields.ndim - 2 - one_row]:
+            if name not in axes and output.span(name) is None:
                 raise OutputError(f"it carries no grid: set output.{name} = [low, high]")
-        return axes | dict(zip(names, fields[:].swapaxes(0, 1), strict=True))
+        return axes | dict(
+            zip(names, (fields[:, :, 0] if one_row else fields[:]).swapaxes(0, 1), strict=True)
+        )
+
+
+def _as_returned(run: Fields) -> dict[str, np.ndarray]:
+    layout = run.layout
+    whole = {part: name for name, parts in layout.vectors.items() for part in parts}
+    fields = {name: run[name] for name in dict.fromkeys(whole.get(name, name) for name in layout.names)}
+    masked = {name: np.ma.masked_invalid(v) if np.isnan(v).any() else v for name, v in fields.items()}
+    return layout.arrays | masked
 
 
 @contextmanager
@@ -82,7 +93,7 @@ def opened(file: Path) -> Iterator[h5py.File]:
     if not file.is_file():
         raise OutputError(f"there is no file {file.name}")
     try:
-        with h5py.File(file, "r", locking=False) as source:
+        with reading(file) as source:
             yield source
     except OutputError:
         raise
@@ -98,7 +109,7 @@ def _inputs(source: h5py.File) -> np.ndarray:
     inputs = source["inputs"]
     if inputs.ndim != 2 or not 0 < inputs.size <= 10**7:
         raise OutputError(f"inputs has shape {inputs.shape}, not (frames, parameters + 1)")
-    finite_array("inputs", inputs[:], np.float64)
+    finite_array("inputs", inputs[:])
     # By way of the shortest decimal, so that a float32 0.1 is 0.1, and stays within a bound of 0.1.
     return inputs[:].astype(str).astype(np.float64)
 

@@ -1,12 +1,11 @@
-"""What a surrogate that trains for long is lent: its settings, room for checkpoints, and more workers."""
+"""What the learner lends to surrogates: their options, room for checkpoints, and more workers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-from active_rmi.config.generator import GeneratorSettings
+from typing import Any
 
 # Calls the work in this process and in others, so many in all, which form torch's process group meanwhile.
 Team = Callable[[int, Callable[[], None]], None]
@@ -14,12 +13,13 @@ Team = Callable[[int, Callable[[], None]], None]
 
 @dataclass
 class TrainingContext:
-    generator: GeneratorSettings = field(default_factory=GeneratorSettings)
+    options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # each surrogate's, by its table
     lasting_folder: Path | None = None
     team: Team | None = None
 
     @property
     def folder(self) -> Path:
+        """For files too large for a surrogate's `state`. It may not exist yet."""
         return self.lasting_folder or Path(self._temporary.name)
 
     def share(self, workers: int, work: Callable[[], None]) -> None:

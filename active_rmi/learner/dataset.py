@@ -1,240 +1,242 @@
-"""The completed runs, read lazily. Fitting needs only a sketch of each."""
+"""The completed runs, on one layout. It is immutable, keyed by run, and reads nothing until asked."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from active_rmi.config.schema import Role
-from active_rmi.data.fields import InitialState, Layout
-from active_rmi.data.sizes import sketch_frames, sketch_stride
-from active_rmi.data.space import Params, Space
+from active_rmi.data.fields import Fields, InitialState, Layout
+from active_rmi.data.run import point_key
+from active_rmi.data.sample import Sample
+from active_rmi.data.sizes import subsample_cells, subsample_frames
+from active_rmi.data.space import Space
 from active_rmi.data.threads import in_threads
-from active_rmi.learner.encoding import Channels, find_conventions
-from active_rmi.learner.initial_states import on_unit_cube
-from active_rmi.learner.measure import field_ranges, relative_error
-from active_rmi.learner.statistics import Survey
-from active_rmi.learner.table import Table
+from active_rmi.learner.encoding import Encoding, find_roles
+from active_rmi.learner.initial_states import InitialStates
+from active_rmi.learner.logarithms import spans_decades, suits_logarithm
+from active_rmi.learner.measure import cell_sums, field_means, relative_error
+from active_rmi.learner.reader import SampleReader
+from active_rmi.learner.selection import FrameCache, Selection
+from active_rmi.learner.statistics import FieldStatistics
 
-TABLE_BYTES = 2.0e9  # the most that one table of frames may take, over all runs
 READ_BYTES = 1e8  # of one run, at a time
-
-
-@dataclass(frozen=True)
-class Sample:
-    """A completed run. `read` takes rising frame indices, and gives (frames, fields, ny, nx)."""
-
-    key: str
-    params: Params
-    read: Callable[[np.ndarray], np.ndarray]
-    free: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """Some of a history: rising frame indices, and the cells along each line."""
-
-    frames: np.ndarray
-    cells: slice = field(default_factory=lambda: slice(None))
+TRIED_RUNS, TRIED_VALUES = 64, 4000  # in deciding on logarithms
 
 
 class Dataset:
-    """A run is seen as lines, (lines, frames, channels, width): its rows, or its columns if `transposed`.
+    """A run is named by its index in `samples`, which are sorted by their points.
 
-    Its sketch is a dozen of its frames, and on a large grid only some of the cells along each line.
+    Attributes:
+        space: The parameters.
+        layout: The fields, times and domain onto which every run is brought.
+        samples: The runs.
+        points: (runs, dimension): their rows of the unit cube.
+        initial_state: From a row of the unit cube to (cells,) arrays by name. Empty if there is none.
+        subsample: A dozen frames, and on a large domain some of the cells: as much as fitting needs.
+        subsample_layout: The times and domain of those alone.
+        frame_weights: The share of the history that each of those frames stands for.
     """
 
     def __init__(
         self,
         space: Space,
         layout: Layout,
-        initial_state: InitialState | None,
-        roles: Mapping[Role, str],
-        survey: Survey | None = None,
+        samples: Iterable[Sample],
+        initial_state: InitialState | None = None,
+        roles: Mapping[Role, str] | None = None,
     ) -> None:
         self.space, self.layout = space, layout
-        self.samples: list[Sample] = []
+        self.roles = find_roles(layout.names, roles or {})
         self.all_frames = np.arange(len(layout.t))
-        self.initial_state = on_unit_cube(initial_state, space, layout)
-        self._roles, self._survey = roles, survey or Survey.empty(layout)
-        self._sketch: np.ndarray
-        self._table: tuple[np.ndarray, Table] | None
-        self._orient(transposed=False)
-        nearest = np.abs(self.all_frames[:, None] - self.sketched.frames).argmin(axis=1)
-        self.sketch_weights = np.bincount(nearest) / len(nearest)  # the share of the history each stands for
+        self._hold(samples)
+        self.initial_state = InitialStates(initial_state, space, layout, [s.layout for s in self.samples])
+        frames = subsample_frames(layout)
+        cells, domain = layout.domain.subsample(subsample_cells(layout, len(self)))
+        self.subsample = Selection(frames, None if len(cells) == layout.domain.size else cells)
+        self.subsample_layout = replace(layout.at(frames), domain=domain)
+        nearest = np.searchsorted((frames[1:] + frames[:-1]) / 2, self.all_frames)
+        self.frame_weights = np.bincount(nearest) / len(nearest)
+        self._saved: tuple[frozenset[str], Mapping[str, Any]] | None = None
+        self._earlier: Dataset | None = None
 
     def __len__(self) -> int:
         return len(self.samples)
 
-    @cached_property
-    def points(self) -> np.ndarray:
-        return self.space.to_unit(sample.params for sample in self.samples)
+    def resuming(self, runs: Iterable[str], statistics: Mapping[str, Any], earlier: Self | None) -> Self:
+        """The same, but spared reading what is known of some of its runs, on this layout.
 
-    @property
-    def survey(self) -> Survey:
-        if len(self._survey.runs) < len(self):
-            self._catch_up()
-        return self._survey
+        Args:
+            runs: The keys of those that the saved `statistics` cover.
+            statistics: As `FieldStatistics.to_json` gave them.
+            earlier: A dataset whose subsample and initial states may be used again.
+        """
+        resumed = copy(self)
+        resumed._saved = (frozenset(runs), statistics) if set(runs) <= set(self.keys) else None
+        if earlier is not None and earlier.layout == self.layout:
+            resumed._earlier, resumed.initial_state = earlier, earlier.initial_state
+        return resumed
 
-    @property
-    def ranges(self) -> np.ndarray:
-        """Each field's range over the runs, and zero for a constant one."""
-        return field_ranges(self.survey.low, self.survey.high)
-
-    @cached_property
-    def channels(self) -> Channels:
-        if self._survey.conventions is None:
-            first = self.samples[0].read(self.sketched.frames)
-            self._survey.conventions = find_conventions(self.layout.names, self._roles, first)
-        return Channels(self.layout.names, self._roles, **self._survey.conventions)
-
-    @property
-    def inverse_ranges(self) -> Tensor:
-        """(channels, 1), to scale lines with. What is no field, or a constant one, counts for nothing."""
-        inverse = [1 / span if span else 0.0 for span in self.ranges]
-        return torch.tensor(inverse + [0.0] * (self.channels.count - len(inverse))).float()[:, None]
-
-    @property
-    def sketch(self) -> Tensor:
-        """(runs, lines, frames, channels, width)"""
-        self._catch_up()
-        return torch.from_numpy(self._sketch[: len(self)])
-
-    @property
-    def sketch_layout(self) -> Layout:
-        axis = "y" if self.transposed else "x"
-        cells = getattr(self.layout, axis)
-        thinned = {} if cells is None else {axis: cells[self.sketched.cells]}
-        return replace(self.layout.at(self.sketched.frames), **thinned)
-
-    def thinned(self, frame: np.ndarray) -> np.ndarray:
-        """One field's frame at the sketch's cells."""
-        if self.transposed:
-            return frame if self.layout.y is None else frame[self.sketched.cells]
-        return frame[..., self.sketched.cells]
-
-    def some_runs(self, count: int) -> list[int]:
-        return np.unique(np.linspace(0, len(self) - 1, count).round().astype(int)).tolist()
-
-    def miss(self, predicted: Tensor, run: int) -> Tensor:
-        """How far channels predicted on the sketch are from a run's fields, once they are made physical."""
-        return (self.channels.decode(predicted) - self.channels.fields(self.sketch[run])).abs_()
-
-    def sketch_error(self, miss: Tensor) -> float:
-        """The error of a whole history, from its miss on the sketch."""
-        by_field = self.sketch_weights @ miss.sum(dim=0).sum(dim=-1).numpy() / miss[:, 0, 0].numel()
-        return relative_error(by_field, self.ranges)
-
-    def extend(self, samples: Sequence[Sample]) -> None:
-        if samples:
-            self.samples = [*self.samples, *samples]
-            self._table = None
-            self.__dict__.pop("points", None)
-
-    def subset(self, runs: Sequence[int], transposed: bool) -> "Dataset":
-        """Some of the runs, with the ranges of them all."""
+    def subset(self, runs: Sequence[int]) -> Self:
+        """The runs at these rising indices, with the statistics and encoding of them all."""
         subset = copy(self)
-        subset._survey, subset.samples = self.survey, []
-        subset._orient(transposed)
-        subset.extend([self.samples[run] for run in runs])
+        subset.__dict__.update(encoding=self.encoding, statistics=self.statistics, reader=self.reader)
+        subset._hold([self.samples[run] for run in runs])
+        subset._earlier = self
         return subset
 
-    def transpose(self, transposed: bool) -> None:
-        if transposed != self.transposed:
-            self._orient(transposed)
+    def spread_runs(self, count: int, among: Sequence[int] | None = None) -> list[int]:
+        """Up to `count` runs, evenly spaced among all or among the given ones."""
+        among = range(len(self)) if among is None else among
+        return [among[i] for i in np.unique(np.linspace(0, len(among) - 1, count).round().astype(int))]
 
-    def table(self, part: Part) -> Table:
-        """Every run at this part, which is the sketch or else one of `parts`."""
-        if part is self.sketched:
-            return Table.of(
-                self.sketch.flatten(2).flatten(0, 1).numpy(), np.ones(self._sketch.shape[2:], bool)
-            )
-        if self._table is None:
-            self._table = part.frames, self._loaded(part.frames)
-        elif not np.isin(part.frames, self._table[0]).all():
-            # Whoever comes back for other frames will come again.
-            frames = self.all_frames if self._bytes(self.all_frames).sum() <= TABLE_BYTES else part.frames
-            self._table = None  # two would not fit
-            self._table = frames, self._loaded(frames)
-        return self._table[1].at(self._table[0].searchsorted(part.frames))
+    def table(self, selection: Selection | None = None) -> np.ndarray:
+        """Every run as surrogates learn it, by default whole: float32 (runs, frames, channels, cells).
 
-    def parts(self, frames: np.ndarray) -> list[Part]:
-        """The frames in groups whose tables fit in memory."""
-        ends = self._bytes(frames).cumsum()
-        if ends[-1] <= TABLE_BYTES:
-            return [Part(frames)]
-        # Each will be read again whenever it is wanted, so there is no gain in filling memory.
-        groups = (ends - 1) // (TABLE_BYTES / 2)
-        return [Part(frames[groups == group]) for group in np.unique(groups)]
+        It is kept for the next call, so do not change it. See `Encoding` for what the channels are.
+        """
+        selection = selection or Selection(self.all_frames)
+        if selection == self.subsample:
+            return self._subsample_table
+        if selection.cells is not None:
+            return self._load(selection)
+        table, places = self._frames.get(selection.frames, lambda frames: self._load(Selection(frames)))
+        adjacent = places[-1] - places[0] == len(places) - 1
+        return table[:, places[0] : places[-1] + 1] if adjacent else table[:, places]
+
+    def encoded(self, run: int, selection: Selection) -> np.ndarray:
+        """One run's row of `table`, read afresh."""
+        batches = (self.reader(self.samples[run], frames) for frames in self.batches(selection.frames))
+        parts = [self.encoding.encode(values, selection.cells) for values in batches]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def fields(self, sample: Sample, frames: np.ndarray | None = None) -> Fields:
+        """Any run, of this dataset or not, in physical units on the layout: whole, or at rising `frames`."""
+        return sample.fields(self.layout if frames is None else self.layout.at(frames))
 
     def batches(self, frames: np.ndarray) -> list[np.ndarray]:
         """The frames in groups that are small enough to read from one run at a time."""
         size = max(1, int(READ_BYTES // (4 * math.prod(self.layout.shape[1:]))))
         return [frames[start : start + size] for start in range(0, len(frames), size)]
 
-    def as_lines(self, fields: Tensor) -> Tensor:
-        return fields.permute(3, 0, 1, 2) if self.transposed else fields.permute(2, 0, 1, 3)
-
-    def as_fields(self, lines: Tensor) -> Tensor:
-        return lines.permute(1, 2, 3, 0) if self.transposed else lines.permute(1, 2, 0, 3)
-
-    def _orient(self, transposed: bool) -> None:
-        self.transposed = transposed
-        self.lines, self._width = self.layout.shape[:1:-1] if transposed else self.layout.shape[2:]
-        stride = sketch_stride(self.layout, self._width)
-        self.sketched = Part(sketch_frames(self.layout), slice(stride // 2, None, stride))
-        self._sketch, self._filled = np.empty(0, np.float32), 0
-        self._table = None
-
-    def _catch_up(self) -> None:
-        """Sketch the new runs. One that has not been surveyed is read whole, once, for both."""
-        frames, cells = self.sketched.frames, self.sketched.cells
-        if len(self._sketch) < len(self):
-            shape = self.lines, len(frames), self.channels.count, len(range(self._width)[cells])
-            larger = np.empty((len(self) + self._filled // 2, *shape), np.float32)
-            larger[: self._filled] = self._sketch[: self._filled].reshape(-1, *shape)
-            self._sketch = larger
-        for sample in self.samples[self._filled :]:
-            known = sample.key in self._survey.runs
-            for some in self.batches(frames if known else self.all_frames):
-                values, wanted = sample.read(some), np.isin(some, frames)
-                if not known:
-                    self._survey.add(some, values)
-                lines = self.as_lines(torch.from_numpy(values))[..., cells][:, torch.from_numpy(wanted)]
-                self._sketch[self._filled][:, frames.searchsorted(some[wanted])] = self.channels.encode(
-                    lines
-                ).numpy()
-            self._survey.runs.add(sample.key)
-            self._filled += 1
-
-    def _loaded(self, frames: np.ndarray) -> Table:
-        extents, count = self._extents[frames], self.channels.count
-        cells = np.arange(self._width)
-        kept = ((extents[:, :1] <= cells) & (cells < extents[:, 1:]))[:, None].repeat(count, axis=1)
-        ends = kept.sum(axis=(1, 2)).cumsum()
-        stored = np.empty((len(self), self.lines, ends[-1]), np.float32)
-
-        def fill(first: int, last: int) -> None:
-            for sample, run in zip(self.samples[first:last], stored[first:last], strict=True):
-                by_frame = zip(np.split(run, ends[:-1], axis=1), extents, strict=True)
-                for some in self.batches(frames):
-                    lines = self.as_lines(torch.from_numpy(sample.read(some)))
-                    for frame, (into, (start, stop)) in zip(lines.split(1, dim=1), by_frame, strict=False):
-                        into[:] = self.channels.encode(frame[..., start:stop]).numpy().reshape(into.shape)
-
-        in_threads(fill, len(self), stored.nbytes)
-        return Table.of(stored.reshape(len(self) * self.lines, ends[-1]), kept)
+    @property
+    def frame_bytes(self) -> int:
+        """What one frame of `table` takes, with room for the copies that predicting from it makes."""
+        return 4 * (len(self) + 4) * self.encoding.channels * self.layout.domain.size
 
     @property
-    def _extents(self) -> np.ndarray:
-        return self.survey.extents[int(self.transposed)]
+    def ranges(self) -> np.ndarray:
+        """Each field's range over the runs, and zero for a constant one."""
+        return self.statistics.extremes.ranges
 
-    def _bytes(self, frames: np.ndarray) -> np.ndarray:
-        """Each frame's part of a table, with room for the copies that predicting from it makes."""
-        cells = len(self) * np.diff(self._extents[frames.astype(int)])[:, 0].clip(min=0) + 4 * self._width
-        return 4 * self.lines * self.channels.count * cells
+    def truth(self, run: int) -> np.ndarray:
+        """A run's subsample in physical units, with NaN where it has no value."""
+        channels = self._subsample_table[run]
+        values = self.encoding.decode(channels, self.subsample.cells)
+        self.encoding.open_holes(channels, values)
+        return values
+
+    def error(self, predicted: np.ndarray, truth: np.ndarray) -> float:
+        """The error of a whole history, from two sets of physical fields on the subsample."""
+        sums = cell_sums(np.abs(predicted - truth), self.subsample_layout.domain.weights)
+        return relative_error(field_means(sums, self.frame_weights), self.ranges)
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        return Encoding(self.layout, self.roles, self.statistics)
+
+    @cached_property
+    def reader(self) -> SampleReader:
+        return SampleReader(self.space, self.layout, self.samples, self.statistics.fills)
+
+    @cached_property
+    def statistics(self) -> FieldStatistics:
+        known, record = self._saved or (frozenset(), {})
+        fills = np.array(record.get("fills", [np.nan] * len(self.layout.names)), dtype=float)
+        new = [sample for sample in self.samples if sample.key not in known]
+        found = np.fmax.reduce([fills, *(sample.fill_values(self.layout) for sample in new)])
+        if known and np.array_equal(found, fills, equal_nan=True):
+            reference = self._reference([sample for sample in self.samples if sample.key in known], fills)
+            statistics = FieldStatistics.from_json(record, known, reference)
+        else:
+            new = list(self.samples)
+            statistics = FieldStatistics.empty(self.layout, self._reference(new, found), found)
+        for sample in new:
+            present = np.isin(self.layout.names, sample.layout.names)
+            for frames in self.batches(self.all_frames):
+                values = sample.on(self.layout.at(frames), found)
+                statistics = statistics.including(self.layout, frames, values, present, self.roles)
+        logarithmic = self._logarithmic(statistics) if new else statistics.logarithmic
+        return replace(statistics, runs=frozenset(self.keys), logarithmic=logarithmic)
+
+    def _hold(self, samples: Iterable[Sample]) -> None:
+        by_key = {sample.key: sample for sample in samples}
+        self.keys = sorted(by_key, key=lambda key: (point_key(by_key[key].params), key))
+        self.samples = tuple(by_key[key] for key in self.keys)
+        self.points = self.space.to_unit(sample.params for sample in self.samples)
+        for cached in ("_subsample_table", "_frames"):
+            self.__dict__.pop(cached, None)
+
+    def _reference(self, samples: Sequence[Sample], fills: np.ndarray) -> np.ndarray:
+        """A first frame, with each field from the first of these runs that has it."""
+        owners = [next(s for s in samples if name in s.layout.names) for name in self.layout.names]
+        first = {id(owner): owner for owner in owners}
+        frames = {name: owner.on(self.layout.at(np.array([0])), fills)[0] for name, owner in first.items()}
+        return np.array([frames[id(owner)][field] for field, owner in enumerate(owners)])
+
+    def _logarithmic(self, statistics: FieldStatistics) -> tuple[str, ...]:
+        extremes, layout = statistics.extremes, self.layout
+        fields = np.flatnonzero(spans_decades(extremes.low, extremes.high))
+        if not len(fields):
+            return ()
+        read, runs = (
+            SampleReader(self.space, layout, self.samples, statistics.fills),
+            self.spread_runs(TRIED_RUNS),
+        )
+        frames = self.subsample.frames[
+            np.unique(np.linspace(0, len(self.subsample.frames) - 1, 8).astype(int))
+        ]
+        cells, _ = layout.domain.subsample(TRIED_VALUES // len(frames))
+        values = np.array(
+            [read(self.samples[run], frames)[:, fields][..., cells] for run in runs], dtype=float
+        )
+        tried = (values > 0).all(axis=0) & extremes.changing[fields][:, cells]
+        return tuple(
+            layout.names[field]
+            for place, field in enumerate(fields)
+            if suits_logarithm(self.points[runs], values[:, :, place][:, tried[:, place]])
+        )
+
+    @cached_property
+    def _frames(self) -> FrameCache[np.ndarray]:
+        return FrameCache(np.full(len(self.all_frames), self.frame_bytes))
+
+    @cached_property
+    def _subsample_table(self) -> np.ndarray:
+        earlier, self._earlier = self._earlier, None
+        reusable = (
+            earlier is not None
+            and "_subsample_table" in earlier.__dict__
+            and earlier.subsample == self.subsample
+            and earlier.encoding.encodes_like(self.encoding)
+        )
+        rows = dict(zip(earlier.keys, earlier._subsample_table, strict=True)) if earlier and reusable else {}
+        # A field that a run lacks comes from its neighbours, which may have changed.
+        whole = {s.key for s in self.samples if set(s.layout.names) >= set(self.layout.names)}
+        return self._load(self.subsample, {key: row for key, row in rows.items() if key in whole})
+
+    def _load(self, selection: Selection, known: Mapping[str, np.ndarray] | None = None) -> np.ndarray:
+        cells = self.layout.domain.size if selection.cells is None else len(selection.cells)
+        table = np.empty((len(self), len(selection.frames), self.encoding.channels, cells), np.float32)
+
+        def fill(first: int, last: int) -> None:
+            for run in range(first, last):
+                row = (known or {}).get(self.keys[run])
+                table[run] = self.encoded(run, selection) if row is None else row
+
+        in_threads(fill, len(self), table.nbytes)
+        return table

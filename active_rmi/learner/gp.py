@@ -54,6 +54,16 @@ class ParameterGP:
         weights[run] = 0
         return weights[None], 1 / row[run][None]
 
+    def blend(self, point: np.ndarray, without: int | None = None) -> tuple[Tensor, float]:
+        """One query's weights, (runs,), made to sum to one so that a constant stays so; and its variance."""
+        used = torch.ones(len(self.points), dtype=torch.float64)
+        if without is None:
+            weights, variance = self.weights(self.points.new_tensor(point)[None])
+        else:
+            weights, variance = self.weights_without(without)
+            used[without] = 0
+        return weights[0] + (1 - weights.sum()) * used / used.sum(), float(variance)
+
     def left_out_error(self) -> float:
         """The mean size of each run's residual when it is predicted from the others."""
         residuals = self.precision / self.precision.diagonal()[:, None]

@@ -1,4 +1,4 @@
-"""A stand-in for the simulator's initial state: a GP through its values at many points, which cost little."""
+"""An emulator of the simulator's initial state: a GP through its values at many points, which cost little."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 import torch
-from scipy.stats import qmc
 
 from active_rmi.data.space import Params, Space
 from active_rmi.learner.dataset import Dataset
@@ -27,19 +26,25 @@ class InitialEmulator:
     def fit(cls, data: Dataset, count: int) -> Self:
         """From the runs' own points, and `count` more that reach the faces of the space."""
         rng, names = np.random.default_rng(0), list(data.initial_state(data.points[0]))
-        spread = np.clip(1.06 * qmc.Sobol(data.space.dimension, rng=rng).random(count) - 0.03, 0, 1)
+        spread = np.clip(1.06 * data.space.sobol(count, rng) - 0.03, 0, 1)
         points = np.unique(np.vstack([data.space.snap(spread), data.points]), axis=0)
 
         def state(point: np.ndarray) -> np.ndarray:
-            return np.stack([data.initial_state(point)[name] for name in names])
+            fields = np.stack([data.initial_state(point)[name] for name in names])
+            return np.nan_to_num(fields).reshape(len(names), *data.layout.domain.shape)
 
         # Most cells are the same everywhere, and need only be kept once.
-        base, varying = state(points[0]), np.zeros((), bool)
+        base = state(points[0])
+        varying = np.zeros(base.shape, bool)
         for point in points[1:]:
             varying = varying | (state(point) != base)
         changes = torch.from_numpy(np.array([(state(point) - base)[varying] for point in points]))
         some = changes[:, :: 1 + changes.shape[1] // TUNING_CELLS].double()
-        some = (some - some.mean(dim=0)) / (some.std(dim=0) + 1e-3 * some.std() + 1e-300)
+        some = (
+            (some - some.mean(dim=0)) / (some.std(dim=0) + 1e-3 * some.std() + 1e-300)
+            if varying.any()
+            else some
+        )
         unit, gram = torch.from_numpy(points), some @ some.T
         hyper = tune(unit, gram, None, rng)
         exact = ParameterGP(
@@ -55,6 +60,6 @@ class InitialEmulator:
             torch.from_numpy(p / arrays["lengths"]) for p in (arrays["points"], self.space.to_unit([params]))
         )
         similarity = kernel_matrix(self.family, query, known)[0].numpy()
-        state = arrays["base"].copy()
+        state = arrays["base"].astype(float)
         state[arrays["varying"]] += similarity @ arrays["coefficients"]
         return dict(zip(self.names, state, strict=True))

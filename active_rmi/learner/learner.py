@@ -1,35 +1,41 @@
 """Holds a surrogate, indicators and a strategy, and answers "which points next?"."""
 
 import copy
-import inspect
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import torch
 
 from active_rmi import plugins
 from active_rmi.config import LearnerSettings, Physics
 from active_rmi.data.assessment import Assessment
 from active_rmi.data.fields import InitialState, Layout, Prediction
 from active_rmi.data.run import Proposal, point_key
+from active_rmi.data.sample import Sample
 from active_rmi.data.space import Params, Space
 from active_rmi.errors import ActiveRmiError, InputError
-from active_rmi.io.sources import digest
+from active_rmi.io.sources import digest, plugin_version
 from active_rmi.learner.context import TrainingContext
-from active_rmi.learner.dataset import Dataset, Sample
+from active_rmi.learner.dataset import Dataset
+from active_rmi.learner.indicators import load_indicators
 from active_rmi.learner.menu import Choice, Menu
 from active_rmi.learner.model import Model
 from active_rmi.learner.pool import CandidatePool
-from active_rmi.learner.statistics import Survey
 from active_rmi.learner.strategies import Strategy
 from active_rmi.learner.strategies.sobol import sobol
+from active_rmi.learner.surrogates import build
 from active_rmi.learner.uncertainty.assess import assess
 from active_rmi.learner.uncertainty.failures import FailureModel
 from active_rmi.learner.uncertainty.validation import Validation
 
 FEWEST_RUNS = 3  # for a model, and for cross-validating it
-STATE_VERSION = 2
+STATE_VERSION = 3
+NUMERICAL = (ArithmeticError, np.linalg.LinAlgError, torch.linalg.LinAlgError)  # more runs may cure these
+LASTING = ("history", "memory")  # the parts of a state that no refit could rebuild
 FITTING, CHOOSING, FAILURES = range(3)  # separate streams of random numbers
 
 
@@ -51,13 +57,9 @@ class Learner:
         self.space, self.settings = space, settings
         self.trouble: str | None = None  # why the last fit failed
         self._physics, self._initial_state = physics, initial_state
-        self._context = context or TrainingContext(settings.generator)
+        self._context = context or TrainingContext(settings.options)
         self._strategy = plugins.load(settings.strategy, "strategies")
-        self._surrogate = plugins.load(settings.surrogate, "surrogates")
-        self._indicators = {
-            spec.rpartition(":")[2]: plugins.load(spec, "indicators")
-            for spec in [*sorted(plugins.registered("indicators")), *physics.indicators]
-        }
+        self._indicators = load_indicators(physics.indicators)
         self._layout: Layout | None = None
         self._samples: dict[str, Sample] = {}
         self.failed: list[Params] = []
@@ -74,12 +76,21 @@ class Learner:
     def restore(self, state: dict[str, Any]) -> None:
         """Start from a saved state, unless other settings made it. Of another version's, keep the history."""
         if state != self._state:
-            if state.get("maker") != self._blank["maker"]:
+            if state.get("version") != STATE_VERSION:
+                state = {name: state[name] for name in LASTING if name in state}
+            elif state.get("maker") != self._blank["maker"]:
                 state = {}
-            elif state.get("version") != STATE_VERSION:
-                state = {"history": state.get("history", [])}
-            self._state = copy.deepcopy(state) | self._blank
+            # A round's state is older than the last assessment.
+            history = max(state.get("history", []), self._state.get("history", []), key=len)
+            self._state = copy.deepcopy(state | {"history": history}) | self._blank
             self._model = None
+
+    def adopt(self, fitted: dict[str, Any]) -> None:
+        """Take a state as that of the runs told, whatever settings made it. An exported model needs this."""
+        assert self._layout is not None
+        keys = sorted(self._samples, key=lambda key: (point_key(self._samples[key].params), key))
+        self._state = copy.deepcopy(fitted) | self._blank | {"layout": self._layout.digest, "runs": keys}
+        self._model = None
 
     def tell(
         self,
@@ -88,17 +99,19 @@ class Learner:
         failed: Sequence[Params] = (),
         void: Sequence[Params] = (),
     ) -> None:
-        """Give every run that has ended so far. Those that are already known are not read again.
+        """Give every run that has ended so far, in any order. Those that are known are not read again.
 
-        A `void` run failed for a reason that says nothing of its point.
+        Args:
+            layout: The campaign's, or None while no run has completed.
+            completed: The runs with results.
+            failed: The points at which the simulator failed.
+            void: Points that failed for a reason that says nothing of them.
         """
-        self._void = list(void)
-        samples = {sample.key: sample for sample in completed}
-        if not samples.keys() >= self._samples.keys():
-            self._data = None
-        if samples.keys() != self._samples.keys() or list(failed) != self.failed:
+        samples = {sample.key: sample for sample in sorted(completed, key=lambda s: point_key(s.params))}
+        failed = sorted(failed, key=point_key)
+        if samples.keys() != self._samples.keys() or failed != self.failed or layout != self._layout:
             self._model = None
-        self._layout, self._samples, self.failed = layout, samples, list(failed)
+        self._layout, self._samples, self.failed, self._void = layout, samples, failed, list(void)
 
     def ask(
         self,
@@ -109,9 +122,14 @@ class Learner:
         pool: list[Params] | None = None,
         strategy: Strategy | None = None,
     ) -> list[Proposal]:
-        """The next points, from `pool` if one is given. There are fewer only when none is left.
+        """The next points. There are fewer only when none is left.
 
-        `strategy` stands in for the campaign's own, and its `__name__` is the points' origin.
+        Args:
+            count: How many.
+            pending: Points that are being simulated, or will be.
+            budget: The campaign's total, for strategies that plan ahead.
+            pool: The only points that may be chosen.
+            strategy: Stands in for the campaign's own. Its `__name__` is the points' origin.
         """
         ended = {point_key(s.params): s.params for s in self._samples.values()}
         unseen = [
@@ -122,7 +140,7 @@ class Learner:
             pool=CandidatePool(self.space, taken, pool),
             model_source=self.model,
             unseen=self.space.to_unit(unseen),
-            spent=len(taken) - sum(sample.free for sample in self._samples.values()),
+            spent=len(taken) - len({point_key(s.params) for s in self._samples.values() if s.free}),
             budget=budget,
             seed=self.settings.seed,
             rng=self._rng(CHOOSING, len(taken)),
@@ -143,7 +161,8 @@ class Learner:
         except NoModelError:
             return None
         if "assessment" not in self._state:
-            self._state["assessment"] = asdict(assess(model, self.settings.seed))
+            with self._blaming_the_surrogate():
+                self._state["assessment"] = asdict(assess(model, self.settings.seed))
             self._state["validation"] = model.validation.to_json()
             self._state["history"] = [*self._state.get("history", []), self._state["assessment"]]
         return Assessment(**self._state["assessment"])
@@ -158,52 +177,64 @@ class Learner:
                 f"A model needs {FEWEST_RUNS} completed runs, and there are {len(self._samples)}."
             )
         if self._model is None:
-            self._model = self._fit(self._dataset())
+            with self._blaming_the_surrogate():
+                self._model = self._fit()
         return self._model
 
     def _describe_settings(self) -> str:
         """All that a fitted state depends on, besides the runs."""
         state = self._initial_state(self.space.centre) if self._initial_state else {}
         parts = [
-            plugins.short_name(self.settings.surrogate),
-            self.settings.surrogate == "generator" and self.settings.generator.deciding(),
+            build(self.settings.surrogate, self._context).identity(),
             list(self._indicators),
+            [plugin_version(spec) for spec in self._physics.indicators],
             self._physics.model_dump(exclude={"indicators"}),
             [(p.low, p.high, p.scale) for p in self.space.parameters.values()],
-            {name: f"{np.abs(values).mean():.4g}" for name, values in state.items()},
+            {str(name): f"{np.nanmean(np.abs(np.ma.filled(state[name], 0))):.4g}" for name in state},
         ]
         return digest(parts)
 
-    def _dataset(self) -> Dataset:
+    def _fit(self) -> Model:
         assert self._layout is not None
-        if self._data is None:
-            surveyed = "survey" in self._state and self._samples.keys() >= set(self._state["runs"])
-            survey = Survey.from_json(self._state["runs"], self._state["survey"]) if surveyed else None
-            self._data = Dataset(self.space, self._layout, self._initial_state, self._physics.roles, survey)
-        known = {sample.key for sample in self._data.samples}
-        self._data.extend([sample for key, sample in self._samples.items() if key not in known])
-        return self._data
-
-    def _fit(self, data: Dataset) -> Model:
-        runs = sorted(self._samples)
-        unchanged = self._state.get("runs") == runs
-        lent = "context" in inspect.signature(self._surrogate).parameters
-        surrogate = self._surrogate(context=self._context) if lent else self._surrogate()
+        saved = self._state if self._state.get("layout") == self._layout.digest else {}
+        data = Dataset(
+            self.space, self._layout, self._samples.values(), self._initial_state, self._physics.roles
+        )
+        data = self._data = data.resuming(saved.get("runs", ()), saved.get("statistics", {}), self._data)
+        surrogate = build(self.settings.surrogate, self._context)
+        if reason := surrogate.unsuited(data):
+            raise InputError(reason)
+        unchanged = saved.get("runs") == data.keys
+        surrogate.prepared(data, copy.deepcopy(saved.get("surrogate", {})), self._rng(FITTING, len(data)))
         try:
-            rng = None if unchanged else self._rng(FITTING, len(data))
-            fitted = surrogate.fit(data, self._state.get("surrogate", {}), rng)
-        except (ArithmeticError, RuntimeError, np.linalg.LinAlgError) as error:
+            (surrogate.restore if unchanged else surrogate.fit)(data)
+        except NUMERICAL as error:
             self.trouble = f"{type(error).__name__}: {error}"
             raise NoModelError(f"The model could not be fitted: {self.trouble}") from error
         self.trouble = None
         failures = FailureModel(data.points, self.space.to_unit(self.failed), self._rng(FAILURES, len(data)))
-        model = Model(data, surrogate, self._physics, self._indicators, failures)
+        model = Model(surrogate, self._physics, self._indicators, failures)
         if not unchanged:
             self._state = {k: v for k, v in self._state.items() if k not in ("assessment", "validation")}
+            self._state |= {"layout": self._layout.digest, "runs": data.keys, "surrogate": surrogate.state}
+            self._state["statistics"] = data.statistics.to_json()
         elif "validation" in self._state:
             model.validation = Validation.from_json(self._state["validation"])
-        self._state |= {"runs": runs, "surrogate": fitted, "survey": data.survey.to_json()}
         return model
+
+    @contextmanager
+    def _blaming_the_surrogate(self) -> Iterator[None]:
+        """A bug or a full GPU would recur at every fit, so the budget must not be spent meanwhile."""
+        try:
+            yield
+        except (ActiveRmiError, OSError):
+            raise
+        except Exception as error:
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            raise ActiveRmiError(
+                f"The surrogate {plugins.short_name(self.settings.surrogate)} failed: {error!r}, at "
+                f"{where.filename}, line {where.lineno}. The runs and the rest of the budget are kept."
+            ) from error
 
     def _choose(self, menu: Menu, strategy: Strategy | None) -> tuple[str, Choice]:
         name = getattr(strategy, "__name__", plugins.short_name(self.settings.strategy))

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.stats import qmc
 
+from active_rmi.data.space import Space
 from active_rmi.learner.model import Model
 from active_rmi.learner.pool import CandidatePool
 from active_rmi.learner.uncertainty.belief import Belief
@@ -41,8 +41,12 @@ class Menu:
     memory: dict[str, Any]  # a strategy's own JSON, kept from round to round
 
     @property
+    def space(self) -> Space:
+        return self.pool.space
+
+    @property
     def dimension(self) -> int:
-        return self.pool.space.dimension
+        return self.space.dimension
 
     @property
     def taken(self) -> np.ndarray:
@@ -81,14 +85,14 @@ class Menu:
         return self._belief[0]
 
     @property
-    def doubt(self) -> np.ndarray:
+    def std(self) -> np.ndarray:
         """Each candidate's standard deviation, given the completed runs alone."""
         return np.sqrt(self._belief[1])
 
     @property
     def remaining(self) -> np.ndarray:
-        """The share of each candidate's doubt that will be left once all taken points are in."""
-        return np.sqrt(self.belief.variance()) / self.doubt
+        """The share of each candidate's `std` that will be left once all taken points are in."""
+        return np.sqrt(self.belief.variance()) / self.std
 
     def spread_subset(self, size: int) -> np.ndarray:
         """The indices of some evenly spread candidates, drawn afresh for each batch."""
@@ -116,7 +120,7 @@ class Menu:
             return (
                 self.best(self.belief.variance())
                 if self.usable.any()
-                else Choice(self.rng.random(self.dimension))
+                else Choice(self.space.to_unit(self.space.random(1, self.rng))[0])
             )
         winner = np.where(usable, (score - min(score.min(), 0)) * (1 - chance) ** 2, -1).argmax()
         recorded = {"score": score, **reasons} | ({"failure_chance": chance} if chance.any() else {})
@@ -137,11 +141,11 @@ class Menu:
     @cached_property
     def _candidates(self) -> tuple[np.ndarray, int]:
         """The candidates, and how many of them are the evenly spread ones."""
-        spread = self.pool.nearest(qmc.Sobol(self.dimension, rng=self.rng).random(SPREAD_CANDIDATES))
-        doubt = self.model.surrogate.belief(spread).variance() * (
+        spread = self.pool.nearest(self.space.sobol(SPREAD_CANDIDATES, self.rng))
+        variance = self.model.surrogate.belief(spread).variance() * (
             self.model.failures.chance(spread) < LIKELY_FAILURE
         )
-        seeds = self.rng.choice(spread[np.argsort(-doubt)[:REFINED_SEEDS]], REFINED_CANDIDATES)
+        seeds = self.rng.choice(spread[np.argsort(-variance)[:REFINED_SEEDS]], REFINED_CANDIDATES)
         steps = self.rng.choice(REFINEMENT_STEPS, (len(seeds), 1)) * self.rng.normal(size=seeds.shape)
         # Clipping puts some on the faces and in the corners, where errors are largest.
         points = np.vstack([spread, self.pool.nearest(np.clip(seeds + steps, 0, 1))])

@@ -1,183 +1,233 @@
 """A fitted surrogate with its indicators: physical predictions, and calibrated errors for them."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import torch
-from scipy.stats import norm
-from torch import Tensor
 
 from active_rmi.config import Physics
 from active_rmi.data.evidence import Evidence
-from active_rmi.data.fields import Fields, Prediction
+from active_rmi.data.fields import Fields, Layout, Prediction
+from active_rmi.data.run import point_key
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
-from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.indicators import Indicator
+from active_rmi.learner.motion import DomainMotion
+from active_rmi.learner.selection import Selection, in_groups
 from active_rmi.learner.surrogates import Estimate, Surrogate
+from active_rmi.learner.uncertainty.cross_validation import cross_validate
 from active_rmi.learner.uncertainty.error_model import UNCERTAINTY, Signs
-from active_rmi.learner.uncertainty.failures import LIKELY_FAILURE, FailureModel
+from active_rmi.learner.uncertainty.failures import FailureModel
 from active_rmi.learner.uncertainty.validation import Validation
 
-VALIDATED_RUNS = 48
-CALIBRATED_RUNS = 22
 BATCH_VALUES = 100_000_000
-COVERAGE = 0.9
-CALIBRATION_CELLS = 8_000  # of each run and field
-STD_FLOOR = 1e-6  # of the range: float32 resolves no better
 EMBEDDING_SIZE = 512
 
 
 class Model:
+    """A `point` is a row of the unit cube, and `params` are in the user's own units.
+
+    Attributes:
+        data: The runs.
+        surrogate: Fitted to them.
+        failures: Where simulations fail.
+        repeats_runs: At a point that was simulated, it gives that run. This needs the runs at hand.
+    """
+
     def __init__(
         self,
-        data: Dataset,
         surrogate: Surrogate,
         physics: Physics,
         indicators: Mapping[str, Indicator],
         failures: FailureModel,
     ) -> None:
-        self.data, self.surrogate, self.failures = data, surrogate, failures
+        self.data, self.surrogate, self.failures = surrogate.data, surrogate, failures
+        self.repeats_runs = True
         self._physics, self._indicators = physics, indicators
         self._signs: dict[bytes, Signs] = {}
         self._embeddings: dict[bytes, np.ndarray] = {}
 
+    @cached_property
+    def validation(self) -> Validation:
+        return cross_validate(self.surrogate, self._signs_of)
+
     @property
     def validated_runs(self) -> list[int]:
         """The indices in `data.samples` of the runs that `validation` lists."""
-        held_out = getattr(self.surrogate, "held_out", None)
-        return held_out[:VALIDATED_RUNS] if held_out else self.data.some_runs(VALIDATED_RUNS)
+        return [self.data.keys.index(key) for key in self.validation.runs]
 
-    @cached_property
-    def validation(self) -> Validation:
-        data, runs = self.data, self.validated_runs
-        signs, errors, misses = [], [], []
-        calibrated = np.linspace(0, len(runs) - 1, CALIBRATED_RUNS).round()
-        for place, run in enumerate(runs):
-            estimate = self.surrogate.predict(data.points[run], data.sketched, without=run)
-            miss = data.miss(estimate.mean, run)
-            signs.append(self._signs_of(data.points[run], estimate))
-            errors.append(data.sketch_error(miss))
-            if place in calibrated:
-                misses.append(self._some_material_cells(miss / self._std(estimate), data.sketch[run]))
-        scores = torch.cat(misses, dim=1).numpy()
-        factors = np.quantile(scores, COVERAGE, axis=1) / norm.ppf(0.5 + COVERAGE / 2)
-        return Validation(signs, np.array(errors), np.where(factors > 0, factors, 1).tolist())
+    def fields(
+        self,
+        params: Params,
+        times: Sequence[float] | None = None,
+        without: int | None = None,
+        *,
+        holes: bool = True,
+    ) -> Fields:
+        """The predicted fields alone, which is the quickest call.
+
+        Args:
+            params: The point.
+            times: Any between the campaign's first and last. By default, its own.
+            without: One of `validated_runs`, at `params`, to predict as if it had not been run.
+            holes: If false, holes that move are left with values in them.
+        """
+        return next(self._histories([params], times, holes=holes, without=without))[0]
+
+    def means(self, points: Sequence[Params], frames: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """Histories to be scored, each (frames, fields, cells). They have values in holes that move."""
+        times = None if frames is None else self.data.layout.t[frames].tolist()
+        return (mean.flat for (mean,) in self._histories(points, times, holes=False))
+
+    def predict(
+        self, points: Sequence[Params], times: Sequence[float] | None = None, *, holes: bool = True
+    ) -> Iterator[Prediction]:
+        """One prediction for each point. Without `holes`, those that move are left with values in them."""
+        return map(self._prediction, points, self._histories(points, times, with_std=True, holes=holes))
+
+    def warnings(self, params: Params) -> list[str]:
+        """Why a prediction here should be doubted."""
+        space = self.data.space
+        sentences = [f"{sentence} This is an extrapolation." for sentence in space.outside(params)]
+        if self.failures.is_suspect(space.to_unit([params]))[0]:
+            sentences.append("Simulations at or near this point have failed, so this rests on distant runs.")
+        return sentences
 
     def signs(self, point: np.ndarray) -> Signs:
         """The GP's uncertainty and every indicator that applies."""
         if point.tobytes() not in self._signs:
-            estimate = self.surrogate.predict(point, self.data.sketched)
-            self._signs[point.tobytes()] = self._signs_of(point, estimate)
+            self._signs[point.tobytes()] = self._signs_of(point, self._on_subsample(point))
         return self._signs[point.tobytes()]
 
     def estimated_error(self, point: np.ndarray) -> float:
         return self.validation.error_model.estimate(self.signs(point))
 
-    def sketch(self, point: np.ndarray) -> Tensor:
-        """The predicted fields, shaped like a run's sketch."""
-        return self._mean(self.surrogate.predict(point, self.data.sketched))
+    def subsample(self, point: np.ndarray) -> np.ndarray:
+        """The predicted fields at the dataset's subsample."""
+        return self.data.encoding.decode(self._on_subsample(point).mean, self.data.subsample.cells)
 
     def embedding(self, point: np.ndarray) -> np.ndarray:
         """A count sketch of the predicted fields, which keeps their distances."""
         if point.tobytes() not in self._embeddings:
-            mean = self.surrogate.predict(point, self.data.sketched).mean * self.data.inverse_ranges
-            buckets, flips = self._sketch_hash
-            self._embeddings[point.tobytes()] = np.bincount(buckets, flips * mean.flatten().numpy())
+            buckets, factors = self._count_sketch
+            self._embeddings[point.tobytes()] = np.bincount(
+                buckets, factors * self._on_subsample(point).mean.ravel()
+            )
         return self._embeddings[point.tobytes()]
 
-    def fields(
-        self, params: Params, times: Sequence[float] | None = None, without: int | None = None
-    ) -> Fields:
-        """The predicted fields alone, which is the quickest call.
-
-        `without` is one of `validated_runs`, at `params`, and is predicted as if it had not been run.
-        """
-        return next(self._histories([params], times, [self._mean], without))[0]
-
-    def means(self, points: Sequence[Params]) -> Iterator[np.ndarray]:
-        """The predicted histories alone, each (frames, fields, ny, nx)."""
-        return (mean.values for (mean,) in self._histories(points, None, [self._mean]))
-
-    def predict(self, points: Sequence[Params], times: Sequence[float] | None = None) -> Iterator[Prediction]:
-        factors = torch.tensor(self.validation.std_factors)[:, None]
-        histories = self._histories(
-            points, times, [self._mean, lambda estimate, out: self._std(estimate, out).mul_(factors)]
-        )
-        return map(self._prediction, points, histories)
+    def _on_subsample(self, point: np.ndarray) -> Estimate:
+        return self.surrogate.estimate(point, self.data.subsample)
 
     def _prediction(self, params: Params, history: list[Fields]) -> Prediction:
-        (mean, std), space = history, self.data.space
-        point = space.to_unit([params])[0]
-        warnings = [f"{sentence} This is an extrapolation." for sentence in space.outside(params)]
-        if self.failures.chance(point[None])[0] >= LIKELY_FAILURE:
-            warnings.append("Simulations near this point have failed, so this rests on distant runs.")
-        return Prediction(mean.layout, mean.values, params, std.values, self.estimated_error(point), warnings)
+        (mean, std), error = history, self.estimated_error(self.data.space.to_unit([params])[0])
+        return Prediction(mean.layout, mean.values, params, std.values, error, self.warnings(params))
 
     def _histories(
         self,
         points: Sequence[Params],
         times: Sequence[float] | None,
-        writers: list[Callable[[Estimate, Tensor], object]],
+        *,
+        with_std: bool = False,
+        holes: bool = True,
         without: int | None = None,
     ) -> Iterator[list[Fields]]:
-        """What each writer makes of each point. Where runs are read in parts, points share the reading."""
+        """Each point's mean, and its std. Where runs are read in groups, points share the reading."""
         data = self.data
-        frames, stencil = data.layout.time_stencil(times).sources(
-            getattr(self.surrogate, "continuous", False)
-        )
+        frames, stencil = data.layout.time_stencil(times).sources(self.surrogate.continuous)
         layout = (
             data.layout if times is None else replace(data.layout, t=np.array(times, dtype=float).ravel())
         )
-        parts, shape = data.parts(frames), (len(writers), len(frames), *layout.shape[1:])
-        size = 1 if len(parts) == 1 else max(1, BATCH_VALUES // math.prod(shape))
+        groups = in_groups(frames, self.surrogate.frame_bytes()[frames.astype(int)])
+        shape = 1 + with_std, len(frames), *layout.flat_shape[1:]
+        size = 1 if len(groups) == 1 else max(1, BATCH_VALUES // math.prod(shape))
         for start in range(0, len(points), size):
-            batch = data.space.to_unit(points[start : start + size])
-            results = np.empty((len(batch), *shape), dtype=np.float32)
-            for part in parts:
-                first = int(frames.searchsorted(part.frames[0]))
-                for point, result in zip(batch, torch.from_numpy(results), strict=True):
-                    estimate = self.surrogate.predict(point, part, without)
-                    for write, into in zip(writers, result, strict=True):
-                        write(estimate, data.as_lines(into[first : first + len(part.frames)]))
-                    del estimate, result, into  # these hold on to the table and the results
-            parts.reverse()  # the last one read is still in memory
-            yield from ([Fields(layout, stencil.apply(values, axis=0)) for values in row] for row in results)
+            batch = points[start : start + size]
+            results = np.empty((len(batch), *shape), data.encoding.dtype)
+            for group in groups:
+                first = int(frames.searchsorted(group.frames[0]))
+                for place, params in enumerate(batch):
+                    self._write(
+                        params, group, results[place, :, first : first + len(group.frames)], holes, without
+                    )
+            groups.reverse()  # the last one read is still in memory
+            for place, params in enumerate(batch):
+                parts = [stencil.apply(values, axis=0) for values in results[place]]
+                if holes:
+                    data.encoding.restore_fills(*parts)
+                own = self._layout_at(params, layout, without)
+                yield [Fields(own, values) for values in parts]
+                del parts  # two large histories need not fit in memory
             del results
 
-    def _mean(self, estimate: Estimate, out: Tensor | None = None) -> Tensor:
-        return self.data.channels.decode(estimate.mean, out)
+    def _write(
+        self, params: Params, selection: Selection, out: np.ndarray, holes: bool, without: int | None
+    ) -> None:
+        """Put the physical mean into `out[0]`, and its calibrated std into `out[1]` if there is one."""
+        data, encoding, point = self.data, self.data.encoding, self.data.space.to_unit([params])[0]
+        estimate = self.surrogate.estimate(point, selection, without)
+        mean = encoding.decode(estimate.mean, out=out[0])
+        state = data.initial_state(point) if selection.frames[0] == 0 else {}
+        known = {
+            data.layout.names.index(name): name for name in state if name in self.validation.initial_ratios
+        }
+        if len(out) > 1:
+            factors = np.tile(np.array(self.validation.std_factors, np.float32), (len(mean), 1))
+            factors[0, list(known)] *= [self.validation.initial_ratios[name] for name in known.values()]
+            encoding.decode_std(estimate.std(), mean, factors=factors, out=out[1])
+        for field, name in known.items():
+            start = np.maximum(state[name], encoding.floor[field])
+            np.copyto(mean[0, field], start, where=~np.isnan(start + mean[0, field]))
+        if holes:
+            encoding.open_holes(estimate.mean, *out)
+        if (run := self._run_at(params, without)) is not None:
+            times = np.interp(selection.frames, data.all_frames, data.layout.t)
+            truth = data.samples[run].on(replace(data.layout, t=times), data.statistics.fills)
+            present = np.isin(data.layout.names, data.samples[run].layout.names)[:, None]
+            np.copyto(mean, truth, where=present if holes else ~np.isnan(truth))
+            np.copyto(out[1:], np.where(np.isnan(mean), np.nan, np.nan_to_num(out[1:])))
 
-    def _std(self, estimate: Estimate, out: Tensor | None = None) -> Tensor:
-        floor = torch.tensor(STD_FLOOR * self.data.ranges + np.finfo(np.float32).tiny).float()[:, None]
-        return torch.add(self.data.channels.fields(estimate.std()), floor, out=out)
+    def _run_at(self, params: Params, without: int | None) -> int | None:
+        """Where a point was simulated more than once, the model's blend of those runs stands."""
+        runs = self._runs_by_point.get(point_key(params), []) if self.repeats_runs and without is None else []
+        return runs[0] if len(runs) == 1 else None
 
-    def _some_material_cells(self, values: Tensor, truth: Tensor) -> Tensor:
-        """(fields, cells), drawn so that each frame of the sketch counts for the frames it stands for."""
-        rng = np.random.default_rng(0)
-        lines, frames, _, width = values.shape
-        line, cell = rng.integers(lines, size=CALIBRATION_CELLS), rng.integers(width, size=CALIBRATION_CELLS)
-        frame = rng.choice(frames, CALIBRATION_CELLS, p=self.data.sketch_weights)
-        material = self.data.channels.holds_material(truth)[line, frame, cell]
-        drawn = values[line, frame, :, cell]
-        return (drawn[material] if material.any() else drawn).T
+    @cached_property
+    def _runs_by_point(self) -> dict[tuple[float, ...], list[int]]:
+        runs = defaultdict(list)
+        for run, sample in enumerate(self.data.samples):
+            runs[point_key(sample.params)].append(run)
+        return runs
+
+    def _layout_at(self, params: Params, layout: Layout, without: int | None) -> Layout:
+        if not layout.moving:
+            return layout
+        run = self._run_at(params, None) if without is None else without
+        if run is not None:
+            return replace(layout, domain=self.data.samples[run].layout.domain)
+        return replace(layout, domain=self._motion(self.data.space.to_unit([params])[0]))
+
+    @cached_property
+    def _motion(self) -> DomainMotion:
+        return DomainMotion(self.data)
 
     def _signs_of(self, point: np.ndarray, estimate: Estimate) -> Signs:
-        data = self.data
-        layout = data.sketch_layout
-        values = torch.empty(layout.shape)
-        self._mean(estimate, data.as_lines(values))
+        data, layout, cells = self.data, self.data.subsample_layout, self.data.subsample.cells
+        values, unclipped = data.encoding.decode(estimate.mean, cells), data.encoding.unclipped(estimate.mean)
+        data.encoding.open_holes(estimate.mean, values)
+        if (empty := np.isnan(values)).any():
+            values[empty] = unclipped[empty] = 0
+        state = data.initial_state(point, cells)
         evidence = Evidence(
             params=data.space.from_unit(point, clip=False),
-            fields=Fields(layout, values.numpy()),
-            unclipped=Fields(layout, data.as_fields(data.channels.fields(estimate.mean)).numpy()),
-            pairs=np.flatnonzero(np.diff(data.sketched.frames) == 1),
+            fields=Fields(layout, values),
+            unclipped=Fields(layout, unclipped),
+            pairs=np.flatnonzero(np.diff(data.subsample.frames) == 1),
             ranges=dict(zip(layout.names, data.ranges.tolist(), strict=True)),
-            initial_state={name: data.thinned(values) for name, values in data.initial_state(point).items()},
-            roles=data.channels.roles,
+            initial_state={name: np.nan_to_num(v).reshape(layout.domain.shape) for name, v in state.items()},
+            roles=data.roles,
             conserved=self._physics.conserved,
         )
         signs = {UNCERTAINTY: estimate.uncertainty()}
@@ -193,6 +243,11 @@ class Model:
         return signs
 
     @cached_property
-    def _sketch_hash(self) -> tuple[np.ndarray, np.ndarray]:
-        rng, size = np.random.default_rng(0), self.data.sketch[0].numel()
-        return rng.integers(EMBEDDING_SIZE, size=size), rng.choice([-1.0, 1.0], size)
+    def _count_sketch(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each value's bucket, and its factor: a random sign, times its weight in the error."""
+        data, rng = self.data, np.random.default_rng(0)
+        weights = data.encoding.importance[:, None] * np.sqrt(data.subsample_layout.domain.weights)
+        weights = np.tile(weights.ravel(), len(data.subsample.frames))
+        return rng.integers(EMBEDDING_SIZE, size=len(weights)), rng.choice(
+            [-1.0, 1.0], len(weights)
+        ) * weights

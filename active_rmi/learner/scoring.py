@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy.spatial.distance import cdist
-from scipy.stats import norm
 
-from active_rmi.learner.dataset import Sample
-from active_rmi.learner.measure import field_ranges, local_range, relative_error
-from active_rmi.learner.model import COVERAGE, Model
+from active_rmi.data.sample import Sample
+from active_rmi.learner.dataset import Dataset
+from active_rmi.learner.measure import Extremes, cell_sums, field_means, relative_error
+from active_rmi.learner.model import Model
+from active_rmi.learner.uncertainty.cross_validation import HALF_WIDTH
 
 INTERFACE_JUMP = 0.1  # of the range, between a cell's neighbours
 
@@ -53,39 +53,83 @@ class Evaluation:
     runs: list[dict[str, object]]
 
 
-def measure(predictions: Iterable[np.ndarray], truths: Iterable[np.ndarray]) -> Errors:
-    """Arrays are (frames, fields, ny, nx), and are looked at one at a time."""
-    rows = [_compare(predicted, truth) for predicted, truth in zip(predictions, truths, strict=True)]
-    return _errors(rows)
+class _Truths:
+    """Reads held-out runs a few frames at a time, and finds their ranges on the way."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+        self._extremes: Extremes | None = None
+
+    def read(self, sample: Sample, frames: np.ndarray) -> np.ndarray:
+        truth = sample.on(self._data.layout.at(frames), self._data.statistics.fills)
+        present = np.isin(self._data.layout.names, sample.layout.names)
+        self._extremes = (self._extremes or Extremes.of(truth[0].copy())).including(truth, present)
+        return truth
+
+    def weights(self, sample: Sample) -> np.ndarray:
+        return (sample.layout if self._data.layout.moving else self._data.layout).domain.weights
+
+    @property
+    def ranges(self) -> np.ndarray:
+        """The campaign's own stand in where the held-out runs happen to be all alike."""
+        assert self._extremes is not None
+        return np.where(self._extremes.ranges > 0, self._extremes.ranges, self._data.ranges)
+
+
+def measure(
+    data: Dataset,
+    predictions: Iterable[np.ndarray],
+    held_out: Sequence[Sample],
+    frames: np.ndarray | None = None,
+) -> Errors:
+    """The errors of predictions, which are looked at one at a time.
+
+    Args:
+        data: The runs that were learned.
+        predictions: Each (frames, fields, cells).
+        held_out: The true runs.
+        frames: The rising indices of the predictions' frames. By default, all.
+    """
+    truths, rows, frames = _Truths(data), [], data.all_frames if frames is None else frames
+    for predicted, sample in zip(predictions, held_out, strict=True):
+        sums = [
+            cell_sums(
+                np.abs(predicted[frames.searchsorted(some)] - truths.read(sample, some)),
+                truths.weights(sample),
+            )
+            for some in data.batches(frames)
+        ]
+        rows.append(field_means(np.concatenate(sums, axis=1)))
+    return Errors(np.array(rows), truths.ranges)
 
 
 def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
     data, params = model.data, [sample.params for sample in held_out]
-    points = data.space.to_unit(params)
+    points, truths = data.space.to_unit(params), _Truths(data)
     nearest = cdist(points, data.points).argmin(axis=1)
-    rows, baseline, estimates = [], [], []
-    edge_sums, covered = np.zeros((2, len(data.layout.names)))
-    edge_cells = material_cells = 0
-    predictions = model.predict(params)
+    sums, estimates = [], []
+    predictions = model.predict(params, holes=False)
     for sample, neighbour in zip(held_out, nearest, strict=True):
-        prediction, own, others = next(predictions), [], []
+        prediction, parts = next(predictions), []
+        std = prediction.std.reshape(prediction.flat.shape)
         for frames in data.batches(data.all_frames):  # a large run is never held whole beside its prediction
-            truth, some = sample.read(frames), slice(frames[0], frames[-1] + 1)
-            own.append(_compare(prediction.values[some], truth))
-            others.append(_compare(data.samples[neighbour].read(frames), truth))
-            miss, edge = np.abs(prediction.values[some] - truth), _near_interfaces(model, truth)
-            material = data.channels.holds_material(torch.from_numpy(truth).transpose(1, 2)).numpy()
-            inside = miss <= np.float32(norm.ppf(0.5 + COVERAGE / 2)) * prediction.std[some]
-            edge_sums += (miss * edge[:, None]).sum(axis=(0, 2, 3), dtype=float)
-            covered += [np.count_nonzero(field & material) for field in inside.swapaxes(0, 1)]
-            edge_cells += int(np.count_nonzero(edge))
-            material_cells += int(np.count_nonzero(material))
-        rows.append(np.concatenate(own))
-        baseline.append(np.concatenate(others))
+            truth, some = truths.read(sample, frames), slice(frames[0], frames[-1] + 1)
+            miss = np.abs(prediction.flat[some] - truth)
+            inside = (miss <= HALF_WIDTH * std[some]).astype(np.float32)
+            measured = (
+                miss,
+                np.abs(data.reader(data.samples[neighbour], frames) - truth),
+                np.where(_near_interfaces(data, truth), miss, np.nan),
+                np.where(data.encoding.is_scored(truth), inside, np.nan),
+            )
+            parts.append([cell_sums(values, truths.weights(sample)) for values in measured])
+        sums.append(np.concatenate(parts, axis=2))
         estimates.append(prediction.estimated_error)
-        del prediction
-    errors, nearest_errors = _errors(rows), _errors(baseline).by_run
-    by_run, coverage, varying = errors.by_run, covered / max(material_cells, 1), errors.ranges > 0
+        del prediction, std
+    ranges, pooled = truths.ranges, np.concatenate(sums, axis=2)
+    errors, baseline = (Errors(np.array([field_means(run[k]) for run in sums]), ranges) for k in (0, 1))
+    mean, _, at_edges, coverage = map(field_means, pooled)
+    by_run, coverage, has_edges = errors.by_run, np.nan_to_num(coverage, nan=1), ~np.isnan(at_edges)
     signs = [model.signs(point) for point in points]
     columns = {"estimated_error": estimates} | {
         name: [row.get(name, 0.0) for row in signs] for name in signs[0]
@@ -93,13 +137,13 @@ def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
     fields = {
         name: FieldScore(
             range=float(span),
-            mean_difference=float(errors.differences[:, index].mean()),
-            worst_difference=float(errors.differences[:, index].max()),
-            mean_error=float(errors.differences[:, index].mean() / span) if span else None,
-            interface_error=float(edge_sums[index] / edge_cells / span) if span and edge_cells else None,
+            mean_difference=float(np.nan_to_num(mean[index])),
+            worst_difference=float(np.nan_to_num(errors.differences[:, index]).max()),
+            mean_error=float(mean[index] / span) if span and not np.isnan(mean[index]) else None,
+            interface_error=float(at_edges[index] / span) if span and has_edges[index] else None,
             coverage=float(coverage[index]),
         )
-        for index, (name, span) in enumerate(zip(data.layout.names, errors.ranges, strict=True))
+        for index, (name, span) in enumerate(zip(data.layout.names, ranges, strict=True))
     }
     return Evaluation(
         model=model.surrogate.name,
@@ -107,12 +151,12 @@ def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
         held_out=len(held_out),
         mean_error=float(by_run.mean()),
         worst_error=float(by_run.max()),
-        interface_error=relative_error(edge_sums / edge_cells, errors.ranges) if edge_cells else None,
-        coverage=float(coverage[varying].mean() if varying.any() else coverage.mean()),
-        nearest_run_mean_error=float(nearest_errors.mean()),
-        nearest_run_worst_error=float(nearest_errors.max()),
+        interface_error=relative_error(at_edges, ranges) if has_edges.any() else None,
+        coverage=float(coverage[ranges > 0].mean() if ranges.any() else coverage.mean()),
+        nearest_run_mean_error=float(baseline.by_run.mean()),
+        nearest_run_worst_error=float(baseline.by_run.max()),
         fields=fields,
-        correlations={name: _correlation(np.array(values), by_run) for name, values in columns.items()},
+        correlations={name: correlation(np.array(values), by_run) for name, values in columns.items()},
         runs=[
             {"params": point, "error": float(error), "estimated_error": estimate}
             for point, error, estimate in zip(params, by_run, estimates, strict=True)
@@ -120,26 +164,15 @@ def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
     )
 
 
-def _compare(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """(frames, 3, fields): the mean absolute difference, and the truth's least and greatest values."""
-    cells = (2, 3)
-    return np.stack([np.abs(predicted - truth).mean(cells), truth.min(cells), truth.max(cells)], axis=1)
-
-
-def _errors(rows: list[np.ndarray]) -> Errors:
-    differences, lows, highs = np.moveaxis(np.array(rows, dtype=float), 2, 0)
-    return Errors(differences.mean(axis=1), field_ranges(lows.min(axis=(0, 1)), highs.max(axis=(0, 1))))
-
-
-def _near_interfaces(model: Model, truth: np.ndarray) -> np.ndarray:
-    """(frames, ny, nx): where density, or else the first field, jumps within one cell."""
-    data = model.data
-    index = data.layout.names.index(data.channels.roles.get("density", data.layout.names[0]))
-    jumps = local_range(torch.from_numpy(truth[:, index])).numpy()
+def _near_interfaces(data: Dataset, truth: np.ndarray) -> np.ndarray:
+    """(frames, 1, cells): where density, or else the first field, jumps within one cell."""
+    index = data.layout.names.index(data.roles.get("density", data.layout.names[0]))
+    jumps = data.layout.domain.local_range(truth[:, index, None])
     return jumps > INTERFACE_JUMP * (data.ranges[index] or np.inf)
 
 
-def _correlation(values: np.ndarray, errors: np.ndarray) -> float | None:
+def correlation(values: np.ndarray, errors: np.ndarray) -> float | None:
+    """Pearson's. None if there are too few, or either is constant."""
     if len(errors) < 3 or not np.ptp(values) or not np.ptp(errors):
         return None
     return float(np.corrcoef(values / values.max(), errors)[0, 1])

@@ -15,6 +15,7 @@ from active_rmi.io.sources import digest
 TAIL_BYTES = 4000
 FULL_DISK_BYTES = 65536
 VERSION_FILE = "version.json"
+UNFIT_FILE = "unfit.json"  # beside a result that does not fit the campaign's other runs, with the reason
 
 
 @dataclass(frozen=True)

@@ -2,30 +2,32 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from active_rmi.config import Config
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.data.run import Proposal, Run, State
+from active_rmi.data.sample import Sample
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.io.atomic import DamagedFile, read_json, write_json
-from active_rmi.store.attempt import VERSION_FILE, Attempt
+from active_rmi.store.attempt import UNFIT_FILE, VERSION_FILE, Attempt
+from active_rmi.store.catalog import Catalog, DamagedResult, arrange, checked
 from active_rmi.store.manifest import MANIFEST_FILE, Manifest, load_manifest, save_manifest
 
-EARLIER_RESULT = "earlier-result.h5"
+RESULT, EARLIER_RESULT = "result.h5", "earlier-result.h5"
 
 
 class Store:
     def __init__(self, folder: Path | str) -> None:
         self.folder = Path(folder).expanduser().resolve()
         self._manifest_file = self.folder / MANIFEST_FILE
-        self._layout_file = self.folder / "layout.json"
+        self.catalog = Catalog()
         self.model_file = self.folder / "model.json"
         self._next_id: int | None = None
 
@@ -36,9 +38,7 @@ class Store:
         """Refuse to start a campaign among other people's files."""
         if self.folder.is_file():
             raise InputError(f"{self.folder} is a file. Give a folder with --dir.")
-        taken = [
-            name for name in ("runs", "rounds", "layout.json", "model.json") if (self.folder / name).exists()
-        ]
+        taken = [name for name in ("runs", "rounds", "model.json") if (self.folder / name).exists()]
         if taken:
             raise InputError(f"{self.folder} holds {taken[0]} but no campaign. Choose another --dir.")
 
@@ -56,9 +56,46 @@ class Store:
 
     @property
     def layout(self) -> Layout | None:
-        """The campaign's times and grid, once a run has completed."""
-        record = read_json(self._layout_file)
-        return record and Layout.from_json(record)
+        """The fields, times and domain on which the runs are learned, once one has completed."""
+        return arrange(self.own_layouts(), self.config.output)[0] if self.exists() else None
+
+    def own_layouts(self) -> dict[int, Layout]:
+        """Of every whole result, by its run's id."""
+        layouts = {}
+        for run_id in self._ids():
+            with suppress(FileNotFoundError, NotADirectoryError, DamagedResult):
+                layouts[run_id] = self.catalog.header(f"{self.folder}/runs/{run_id:04d}/{RESULT}")[0]
+        return layouts
+
+    def result(self, run_id: int) -> Path:
+        """Where a run's result is, or will be, whether or not it can be used."""
+        return self._run_folder(run_id) / RESULT
+
+    def sample(self, run: Run) -> Sample:
+        """A run that has a result."""
+        from active_rmi.io.runfile import read_values
+
+        file = run.file or self.result(run.id)
+        layout, content = self.catalog.header(file)
+        return Sample(run.params, layout, partial(checked, read_values, file), content, run.free)
+
+    def review(self, layouts: Mapping[int, Layout] | None = None) -> dict[int, str]:
+        """Mark as failed the runs that do not fit the others, and no more those that now do. None is lost.
+
+        Args:
+            layouts: `own_layouts`, if they are at hand.
+
+        Returns:
+            The reason for each run that does not fit.
+        """
+        unfit = arrange(self.own_layouts() if layouts is None else layouts, self.config.output)[1]
+        for mark in self.folder.glob(f"runs/*/{UNFIT_FILE}"):
+            if int(mark.parent.name) not in unfit:
+                mark.unlink(missing_ok=True)
+        for run_id, reason in unfit.items():
+            if read_json(mark := self._run_folder(run_id) / UNFIT_FILE) != reason:
+                write_json(mark, reason)
+        return unfit
 
     def runs(self) -> list[Run]:
         return [run for run in map(self._read_run, self._ids()) if run]
@@ -115,57 +152,31 @@ class Store:
         return self.run(run.id)
 
     def reopen(self, runs: Iterable[Run]) -> None:
-        """Make ended runs pending again. Their results are set aside, and what was learned is dropped."""
-        self.model_file.unlink(missing_ok=True)
+        """Make ended runs pending again. Their results are set aside."""
         for run in runs:
-            attempt = self.attempts(run.id)[-1]
+            attempt = (self.attempts(run.id) or [self.new_attempt(run.id)])[-1]
             attempt.forget_failure()
-            if run.file:
-                run.file.replace(attempt.folder / EARLIER_RESULT)
-        if not any(self.folder.glob("runs/*/result.h5")):
-            self._layout_file.unlink(missing_ok=True)
-
-    def settle(self, fields: Fields) -> Layout:
-        """The campaign's layout, which the first run to get here settles."""
-        if self.layout is None:
-            layout = self.config.output.layout_from(fields.layout)
-            fields.resampled(layout)  # a run that cannot fill a layout must not settle it
-            with suppress(FileExistsError):
-                write_json(self._layout_file, layout.to_json(), exclusive=True)
-        settled = self.layout
-        assert settled is not None
-        return settled
+            with suppress(FileNotFoundError):
+                self.result(run.id).replace(attempt.folder / EARLIER_RESULT)
+            (self._run_folder(run.id) / UNFIT_FILE).unlink(missing_ok=True)
 
     def publish(self, run: Run, fields: Fields, by: Attempt | None = None) -> None:
-        """Store a run's output on the campaign's layout. A superseded attempt gets an OSError."""
+        """Store a run's output as it is. A superseded attempt gets an OSError."""
         from active_rmi.io.runfile import write_run  # `status` need not wait for h5py
 
-        def deliver(target: Path, content: Fields) -> None:
-            written = by.outbox / target.name if by else target
-            write_run(written, run.params, content, self.config.units)
-            written.replace(target)
+        written = by.outbox / RESULT if by else self.result(run.id)
+        write_run(written, run.params, fields, self.config.units)
+        written.replace(self.result(run.id))
 
-        layout = self.settle(fields)
-        kept = fields.resampled(layout)
-        if self.config.output.t is None and fields.layout.outlasts(layout):
-            deliver(self.uncropped(run.id), fields)
-        elif by is None or by.outbox.exists():
-            self.uncropped(run.id).unlink(missing_ok=True)
-        deliver(self._run_folder(run.id) / "result.h5", kept)
-
-    def uncropped(self, run_id: int) -> Path:
-        """Where a run is kept whole if it outlasts times that only another run, and not the user, has set."""
-        return self._run_folder(run_id) / "uncropped.h5"
-
-    def replace_layout(self, layout: Layout) -> None:
-        self.model_file.unlink(missing_ok=True)
-        write_json(self._layout_file, layout.to_json())
-
-    def reject(self, run: Run, reason: str) -> None:
-        """Make a completed run a failed one. Its result is set aside."""
-        attempt = (self.attempts(run.id) or [self.new_attempt(run.id)])[-1]
-        attempt.fail(reason)
-        (self._run_folder(run.id) / "result.h5").replace(attempt.folder / EARLIER_RESULT)
+    def retract(self, run: Run) -> None:
+        """Undo the import of a run, whose source is untouched. A suggestion is then pending again."""
+        if run.free:
+            (self._run_folder(run.id) / "proposal.json").unlink()
+            shutil.rmtree(self._run_folder(run.id))
+            self._next_id = None
+        else:
+            self.result(run.id).unlink()
+            self.new_attempt(run.id)  # or its output would be read again
 
     def load_model(self) -> dict[str, Any] | None:
         """The learner's last state. It is only a cache, so a damaged one counts as none."""
@@ -208,8 +219,10 @@ class Store:
         known = proposal | {"id": run_id, "attempts": len(attempts := _attempt_numbers(names))}
         if attempts:
             known["version"] = read_json(f"{folder}/attempt-{attempts[-1]}/{VERSION_FILE}")
-        if "result.h5" in names:
-            return Run(**known, state=State.COMPLETED, file=Path(folder, "result.h5"))
+        if RESULT in names and UNFIT_FILE in names and (reason := read_json(f"{folder}/{UNFIT_FILE}")):
+            return Run(**known, state=State.FAILED, reason=reason)
+        if RESULT in names:
+            return Run(**known, state=State.COMPLETED, file=Path(folder, RESULT))
         reason = Attempt(Path(folder, f"attempt-{attempts[-1]}")).failure if attempts else None
         return Run(**known, state=State.FAILED if reason else State.PENDING, reason=reason)
 

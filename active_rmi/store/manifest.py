@@ -10,7 +10,7 @@ from active_rmi.io.atomic import DamagedFile, read_json, write_json
 from active_rmi.io.sources import Checksums
 from active_rmi.store.relocation import relocate_imports, relocated_config, saved_location
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "campaign.json"
 DEPENDENCY_FILE = "dependencies.json"  # apart, since workers add to it
 DEPENDENCY_KEYS = {"dependencies", "checksums"}

@@ -4,23 +4,13 @@ import itertools
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from active_rmi.data.run import Run
 from active_rmi.io.atomic import DRAFTS, DamagedFile, discard_if_abandoned, read_json
+from active_rmi.store.catalog import checked
 from active_rmi.store.folder import Store
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
-
-
-class DamagedResult(DamagedFile):
-    def __init__(self, file: Path) -> None:
-        super().__init__(file)
-        self.file = file
-
-    def __str__(self) -> str:
-        return f"{self.file} is damaged. `loop` makes it again, and `import` brings in an imported one again."
 
 
 def repair(store: Store) -> None:
@@ -32,9 +22,6 @@ def repair(store: Store) -> None:
     for run in store.runs():
         if run.file and is_truncated(run.file):
             set_result_aside(run)
-    for file in store.folder.glob("runs/*/uncropped.h5"):
-        if is_truncated(file):
-            set_aside(file, "Its run keeps the campaign's times.")
 
 
 def _keep_if_whole(record: Path) -> bool:
@@ -61,9 +48,9 @@ def set_aside(file: Path, consequence: str) -> None:
 
 def is_truncated(result: Path) -> bool:
     """HDF5 records a file's length at its head, so this reads next to nothing."""
-    import h5py
+    from active_rmi.io.runfile import read_header
 
-    return _fails(lambda file: h5py.File(file, "r", locking=False).close(), result)
+    return _fails(read_header, result)
 
 
 def is_damaged(result: Path) -> bool:
@@ -79,13 +66,3 @@ def _fails(read: Callable[[Path], object], result: Path) -> bool:
     except DamagedFile:
         return True
     return False
-
-
-def checked(read: Callable[..., T], result: Path, *arguments: object) -> T:
-    """Read a result, and tell damage from a fault of the machine, which is no reason to give up a run."""
-    try:
-        return read(result, *arguments)
-    except (OSError, KeyError) as error:
-        if getattr(error, "errno", None):
-            raise
-        raise DamagedResult(result) from error

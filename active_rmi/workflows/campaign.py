@@ -9,14 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from active_rmi import plugins
-from active_rmi.config import DEFAULT_PRESET, ConfigSource, load_config, override
+from active_rmi.config import DEFAULT_PRESET, Config, ConfigSource, load_config, override
 from active_rmi.config.decks import check_room, with_deck_formats
-from active_rmi.data.fields import Layout
+from active_rmi.data.arrays import read_arrays
+from active_rmi.data.common_layout import check_kind
+from active_rmi.data.fields import Fields, Layout
 from active_rmi.data.progress import Report, silent
 from active_rmi.data.run import Proposal, Run, State, spent
-from active_rmi.errors import ActiveRmiError, InputError
+from active_rmi.errors import ActiveRmiError, InputError, OutputError
 from active_rmi.simulation import check_initial_state, check_simulator, load_reader, simulator_sources
 from active_rmi.store import Manifest, Store, check_unclaimed, claimed, running_loop
+from active_rmi.store.catalog import arrange
+from active_rmi.store.manifest import FORMAT_VERSION
+from active_rmi.store.migration import migrate
 from active_rmi.store.repair import is_damaged, repair, set_result_aside
 from active_rmi.workflows.changes import next_manifest
 from active_rmi.workflows.checking import check_learner
@@ -27,7 +32,7 @@ from active_rmi.workflows.exchange.external import ExternalResults
 from active_rmi.workflows.exchange.importing import Imported, Importer
 from active_rmi.workflows.exported_model.loading import ExportedModel
 from active_rmi.workflows.exported_model.saving import check_export, export_model
-from active_rmi.workflows.jobs import cancel_jobs, check_no_job_is_abandoned, queued
+from active_rmi.workflows.jobs import cancel_jobs, check_no_job_is_abandoned
 from active_rmi.workflows.limits import MAX_RUNS, check_memory, check_runs, check_scale
 from active_rmi.workflows.loop.dispatcher import Dispatcher, describe_failure
 from active_rmi.workflows.loop.driver import Ending, Loop, Progress
@@ -36,7 +41,6 @@ from active_rmi.workflows.placement import on_cluster, open_placement
 from active_rmi.workflows.planner import Planner, Request
 from active_rmi.workflows.predictor import Predictor
 from active_rmi.workflows.reread import reread
-from active_rmi.workflows.resettle import longer_layout, resettle
 from active_rmi.workflows.status import Status, read_status
 
 if TYPE_CHECKING:
@@ -56,6 +60,15 @@ class Campaign(Predictor):
 
     An existing campaign keeps its settings unless others are given. Nothing is written before
     the first `run`, `ask` or `tell`.
+
+    Args:
+        folder: By default, `results/<config's name>`.
+        config: A preset's name, a TOML file or a dict.
+        strategy: In place of `learner.strategy`.
+        surrogate: In place of `learner.surrogate`.
+        seed: In place of `learner.seed`.
+        accept_changes: Carry on under a changed simulator, bounds, strategy or seed, and let an import
+            replace results.
     """
 
     def __init__(
@@ -80,6 +93,7 @@ class Campaign(Predictor):
             learner={"strategy": strategy, "surrogate": surrogate, "seed": seed},
         )
         self._accept_changes = accept_changes
+        self._is_saved = self.store.exists() and self.store.config == self.config
 
     @classmethod
     def open(cls, folder: Path | str) -> "Campaign":
@@ -92,7 +106,9 @@ class Campaign(Predictor):
 
     @property
     def layout(self) -> Layout | None:
-        return self.store.layout
+        return (
+            arrange(self.store.own_layouts(), self._learned_config.output)[0] if self.store.exists() else None
+        )
 
     def status(self) -> Status:
         return read_status(Store(self.folder))
@@ -114,8 +130,18 @@ class Campaign(Predictor):
     ) -> Outcome:
         """Simulate and learn until `budget` runs are spent in all, or the error is within `tolerance`.
 
-        For this call alone: it ends within `walltime`; it joins the Ray cluster at `address`, once that has
-        so many `nodes`; the points in `first` go first; and `strategy` chooses the rest.
+        Args:
+            budget: The campaign's total, the initial design and failed runs included.
+            workers: Simulations at a time.
+            executor: Where they run: "ray", "local", "slurm", or one of your own.
+            sync: Work in rounds, so that the seed fixes every point.
+            tolerance: Stop once the mean error is confidently below this share of the range.
+            walltime: End within so many seconds, or a duration such as "1h50m".
+            address: Join the Ray cluster at this HOST:PORT.
+            nodes: First wait for that cluster to have so many.
+            report: Is told of progress, about once a second.
+            strategy: Chooses this call's points, in place of the campaign's own.
+            first: Points to simulate before any other.
         """
         if budget < 1:
             raise InputError(f"The budget must be from 1 to {MAX_RUNS:,} simulations, not {budget}.")
@@ -179,12 +205,19 @@ class Campaign(Predictor):
         """Record a simulation's output, or why it failed. A point that was not asked for costs no budget.
 
         Output that cannot be used raises OutputError, and leaves the run as it was.
+
+        Args:
+            point: A run that `ask` gave, or a value for each parameter.
+            output: What a simulator would return.
+            failure: Why there is no output.
         """
         if (output is None) != bool(failure):
             raise InputError("Tell either an output or a failure.")
         params = self.config.space.parse(point.params if isinstance(point, Run) else point)
-        fields = None if output is None else self.config.output.read(output)
-        if not self.store.exists():
+        fields = None if output is None else read_arrays(output, self.config.output)
+        if fields:
+            self._check_fits(fields)
+        if not self._is_saved or self.store.manifest.format < FORMAT_VERSION:
             self._save(self._checked_manifest())
         external = ExternalResults(self.store, self.config.space)
         run = external.find(params)
@@ -193,7 +226,9 @@ class Campaign(Predictor):
             external = ExternalResults(self.store, self.config.space)
         elif run and run.file:
             raise InputError(f"Run {run.id} already has a result for {params}.")
-        return external.record(params, fields or failure, "told")
+        run = external.record(params, fields or failure, "told")
+        self.store.review()
+        return run
 
     def import_runs(self, source: Path | str, report: Report = silent) -> Imported:
         """Add the runs of a folder in Professor's layout, or of a CSV of points and run folders."""
@@ -201,14 +236,10 @@ class Campaign(Predictor):
         check_initial_state(self.config)
         importer = Importer(Path(source).expanduser(), self.config, self.store)
         check_runs(len(importer))
-        typical = None if self.store.layout else importer.typical_run()
-        check_memory(
-            typical.layout if typical else self.store.layout, max(len(importer), len(self.store.runs()))
-        )
+        check_memory(self.layout or importer.first_layout(), max(len(importer), len(self.store.runs())))
+        importer.plan(accept_changes=self._accept_changes)
         with claimed(self.folder):
             self._bring_up_to_date(manifest, repairing=True)
-            if typical:
-                self.store.settle(typical)
             return importer.add(report)
 
     def export(self, folder: Path | str) -> list[Path]:
@@ -217,12 +248,16 @@ class Campaign(Predictor):
 
     def export_model(self, folder: Path | str) -> ExportedModel:
         """Write the model to a new folder, from which `load_model` predicts with nothing else at hand."""
-        check_export(self.config, target := Path(folder).expanduser())
+        check_export(target := Path(folder).expanduser())
         self.model()  # which passes over damaged runs
         return export_model(self.config, self._planner.learner, target)
 
     def fit(self) -> None:
         """Fit and assess the model on the runs so far, so that `status` and `predict` need not."""
+        if not self._is_saved:
+            manifest = self._checked_manifest(self.store.manifest.budget)
+            with claimed(self.folder):
+                self._bring_up_to_date(manifest)
         self._planner(Request(0, self.store.manifest.budget))
 
     def reread(self) -> list[Run]:
@@ -249,13 +284,32 @@ class Campaign(Predictor):
         executor: str | None = None,
         report: Report = silent,
     ) -> "Evaluation":
-        """Score the model against a folder of runs, or against this many fresh random simulations."""
+        """Score the model against runs that it has not seen.
+
+        Args:
+            held_out: A folder of runs, or how many fresh random ones to simulate.
+            workers: Simulations at a time.
+            executor: Where they run.
+            report: Is told of progress.
+        """
         config = override(self.config, execution={"workers": workers, "executor": executor})
         return evaluate(self.store, config, self.model(), held_out, report)
 
     @cached_property
     def _planner(self) -> Planner:
-        return Planner(self.folder)
+        return Planner(self.folder, config=None if self._is_saved else self._learned_config)
+
+    @property
+    def _learned_config(self) -> Config:
+        """How to learn is as this object was told, even before that is saved. What was run is as stored."""
+        chosen = {table: getattr(self.config, table) for table in ("output", "physics", "learner")}
+        return self.store.config.model_copy(update=chosen)
+
+    def _check_fits(self, fields: Fields) -> None:
+        if layout := self.layout:
+            check_kind(fields.layout.domain.kind, layout.domain.kind)
+        if reason := arrange(self.store.own_layouts() | {-1: fields.layout}, self.config.output)[1].get(-1):
+            raise OutputError(reason)
 
     def _checked_manifest(self, budget: int | None = None) -> Manifest:
         check_learner(self.config)
@@ -277,11 +331,12 @@ class Campaign(Predictor):
             repair(self.store)
         if runs := reread(self.store, everything=everything):
             self.__dict__.pop("_planner", None)
-        if (layout := longer_layout(self.store, self.store.runs())) and not queued(self.store):
-            resettle(self.store, layout)
+        self.store.review()
         return runs
 
     def _save(self, manifest: Manifest) -> None:
-        if self.store.exists() and self.store.config != manifest.config:
+        if self.store.exists() and not (self._is_saved and self.store.config == manifest.config):
             self.__dict__.pop("_planner", None)
         self.store.save_manifest(manifest)
+        self._is_saved = True
+        migrate(self.store)

@@ -10,16 +10,6 @@ from active_rmi.errors import InputError
 from active_rmi.simulation import dependency_essences, named_files, simulator_code, simulator_sources
 from active_rmi.store import Manifest
 
-# The stored runs cannot be read under other values of these.
-FIXED = (
-    "output.fields",
-    "output.t",
-    "output.x",
-    "output.y",
-    "output.frames",
-    "output.rows",
-    "output.columns",
-)
 # The stored runs stay readable, but the user must mean it.
 GUARDED = ("parameters.", "simulator.", "learner.strategy", "learner.seed")
 FREE = ("simulator.timeout", "simulator.initial_state", "simulator.reader", "simulator.folder")
@@ -47,11 +37,9 @@ def check_changes(old: Manifest, new: Manifest, *, accepted: bool, proven: bool,
         for key in before | after
         if before.get(key) != after.get(key)
     }
-    fixed = [line for key, line in changed.items() if key in FIXED and proven]
     if old.config.space.names != new.config.space.names:
-        fixed.append(f"  parameters: {old.config.space.names} -> {new.config.space.names}")
-    if fixed:
-        raise InputError(_refusal(fixed, cure or "Start a new campaign with another --dir."))
+        renamed = f"  parameters: {old.config.space.names} -> {new.config.space.names}"
+        raise InputError(_refusal([renamed], cure or "Start a new campaign with another --dir."))
     had = old.config.simulator
     free = FREE if had and had.can_run else ("simulator.",)  # imported runs may gain one
     guarded = [

@@ -1,22 +1,24 @@
 """Finds what is wrong with a config and its plug-ins before any budget is spent."""
 
+import difflib
 import math
 import shlex
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from active_rmi import plugins
 from active_rmi.config import Config, ConfigSource, load_config, override
+from active_rmi.config.schema import table_name
+from active_rmi.data.arrays import read_initial_state
 from active_rmi.data.fields import Fields
 from active_rmi.data.space import Params
-from active_rmi.errors import InputError
+from active_rmi.errors import InputError, OutputError
 from active_rmi.executable import Executable
 from active_rmi.executors.batch import BatchExecutor
 from active_rmi.executors.slot import Slot
-from active_rmi.io.runfile import read_fields
 from active_rmi.simulation import (
     check_initial_state,
     check_simulator,
@@ -26,7 +28,7 @@ from active_rmi.simulation import (
 )
 from active_rmi.store import Attempt
 from active_rmi.workflows.placement import open_executor
-from active_rmi.workflows.simulate import trial
+from active_rmi.workflows.simulate import kept_fields, trial
 
 INITIAL_MISMATCH = 0.05  # of the field's range, on average: more than a difference in smoothing
 
@@ -82,23 +84,35 @@ def check(config: ConfigSource, *, run: bool = False, executor: str | None = Non
                 settings, checked.point, stack.enter_context(closing(Slot(settings.execution.cores))).run
             )
         if run:
-            checked.trial = _measured(*stack.enter_context(tried))
+            checked.trial = _measured(settings, *stack.enter_context(tried))
             _review(checked, checked.trial.fields)
     return checked
 
 
 def check_learner(config: Config) -> None:
     plugins.check(config.learner.strategy, "strategies")
-    plugins.check(config.learner.surrogate, "surrogates")
-    execution, shared = config.execution, config.learner.generator.workers > 1
-    if (
-        shared
-        and config.learner.surrogate == "generator"
-        and (execution.learner or execution.executor) != "ray"
-    ):
-        raise InputError('learner.generator.workers are Ray actors, so set execution.learner = "ray".')
+    _check_surrogate(config)
     for indicator in config.physics.indicators:
         plugins.check(indicator, "indicators")
+
+
+def _check_surrogate(config: Config) -> None:
+    learner, installed = config.learner, plugins.registered("surrogates")
+    known = [*installed, *map(table_name, learner.surrogates)]
+    for table in learner.options.keys() - set(known):  # one of the user's own may only be out of use
+        if meant := difflib.get_close_matches(table, known, cutoff=0.7):
+            raise InputError(f"learner.{table}: unknown table. Is it meant for {meant[0]}?")
+    if learner.surrogate in installed and not learner.options:
+        return  # which spares importing torch
+    from active_rmi.learner.context import TrainingContext
+    from active_rmi.learner.surrogates import build
+
+    context = TrainingContext(learner.options)
+    for table in learner.options.keys() & installed.keys():
+        build(table, context)
+    workers, execution = build(learner.surrogate, context).workers, config.execution
+    if workers > 1 and (execution.learner or execution.executor) != "ray":
+        raise InputError('The surrogate\'s workers are Ray actors, so set execution.learner = "ray".')
 
 
 def _show_inputs(checked: Checked, attempt: Attempt) -> None:
@@ -133,11 +147,11 @@ def _show_job(checked: Checked, executor: BatchExecutor, attempt: Attempt) -> No
         checked.warnings.append(f"The queue takes no job just now: {doubt}")
 
 
-def _measured(attempt: Attempt, result: Path) -> CheckedRun:
+def _measured(config: Config, attempt: Attempt, result: Path) -> CheckedRun:
     assert attempt.started is not None
     raw = sum(file.lstat().st_size for file in attempt.folder.rglob("*") if not file.is_dir())
     return CheckedRun(
-        read_fields(result), result.stat().st_mtime - attempt.started, result.stat().st_size, raw
+        kept_fields(config, result), result.stat().st_mtime - attempt.started, result.stat().st_size, raw
     )
 
 
@@ -145,18 +159,23 @@ def _review(checked: Checked, fields: Fields) -> None:
     names = fields.layout.names
     if absent := [name for name in checked.config.physics.roles.values() if name not in names]:
         raise InputError(f"physics.roles names {absent[0]}, but the fields are {', '.join(names)}.")
-    checked.warnings += [
-        f"{name} is the same everywhere, at all times." for name in names if not np.ptp(fields[name])
-    ]
-    initial_state = load_initial_state(checked.config)
-    for name, values in (initial_state(checked.point) if initial_state else {}).items():
-        frame = fields[name if name in names else names[0]][0]
-        if name not in fields.layout.axes and np.shape(values) != frame.shape:
-            raise InputError(
-                f"simulator.initial_state gives {name} the shape {np.shape(values)}, "
-                f"but the campaign's grid is {frame.shape}."
-            )
-        if name in names and np.abs(values - frame).mean() > INITIAL_MISMATCH * np.ptp(fields[name]):
+    ranges = dict(
+        zip(names, np.fmax.reduce(fields.flat, (0, 2)) - np.fmin.reduce(fields.flat, (0, 2)), strict=True)
+    )
+    if fields.flat[:, 0].size > 1:
+        checked.warnings += [
+            f"{name} is the same everywhere, at all times." for name in names if not ranges[name]
+        ]
+    if not (initial_state := load_initial_state(checked.config)):
+        return
+    try:
+        state = read_initial_state(initial_state(checked.point), [fields.layout.domain])
+        state = state.resampled(replace(state.layout, domain=fields.layout.domain))
+    except OutputError as error:
+        raise InputError(f"simulator.initial_state does not fit the campaign's grid: {error}.") from error
+    for name, values in zip(state.layout.names, state.flat[0], strict=True):
+        first = fields.flat[0, names.index(name)] if name in names else values
+        if np.nanmean(np.abs(values - first)) > INITIAL_MISMATCH * ranges.get(name, 0):
             checked.warnings.append(
                 f"The initial state's {name} is unlike the first frame. Check units and axes."
             )

@@ -45,7 +45,7 @@ def new_learner(
 
     allow_gpu(config.execution.device != "cpu" and gpus != 0)
     torch.set_num_threads(threads or min(available_cores(), MAX_THREADS))
-    context = TrainingContext(config.learner.generator, checkpoints, team)
+    context = TrainingContext(config.learner.options, checkpoints, team)
     learner = Learner(
         config.space, config.learner, config.physics, initial_state or load_initial_state(config), context
     )

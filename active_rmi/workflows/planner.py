@@ -3,27 +3,26 @@
 import logging
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import takewhile
+from itertools import compress, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from active_rmi.config import Config
 from active_rmi.data.assessment import Assessment
 from active_rmi.data.run import Proposal, Run, State
 from active_rmi.data.space import Params
 from active_rmi.store import Store, running_loop
-from active_rmi.store.repair import DamagedResult, checked, is_truncated
+from active_rmi.store.catalog import DamagedResult, Stamp, arrange, stamp
 from active_rmi.workflows.learners import stored_learner
 from active_rmi.workflows.limits import check_memory, check_scale
 from active_rmi.workflows.loop.dispatcher import FAILURES_WITH_NO_SUCCESS
 
 if TYPE_CHECKING:
-    from active_rmi.learner import Learner, Sample
+    from active_rmi.learner import Learner
     from active_rmi.learner.model import Model
     from active_rmi.learner.strategies import Strategy
 
 LEARNED = ("parameters", "simulator", "physics", "learner")  # the tables that a learner is built from
-Stamp = tuple[str, int, int, int] | None
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
@@ -47,13 +46,17 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, folder: Path, strategy: "Strategy | None" = None) -> None:
-        self._store, self._strategy = Store(folder), strategy
-        self._stamp = _stamp(self._store.model_file)  # of the saved fit that the learner started from
+    def __init__(
+        self, folder: Path, strategy: "Strategy | None" = None, config: Config | None = None
+    ) -> None:
+        """With a `config`, it is used in place of the stored one."""
+        self._strategy, self._config = strategy, config
+        self._store = self._opened(folder)
+        self._stamp = stamp(self._store.model_file)  # of the saved fit that the learner started from
         self._learner = stored_learner(self._store)
         self._following = False  # whether the learner holds just that fit's runs
         self._has_room = False  # whether the whole budget is known to fit in memory and on disk
-        self._is_whole: dict[Stamp, bool] = {}
+        self._passed_over: set[Stamp] = set()  # damaged results
         self._damaged: set[Path] = set()  # among the runs last taught
 
     def __call__(self, request: Request) -> Plan:
@@ -78,8 +81,10 @@ class Planner:
         runs = [self._vetted(run) for run in stored]
         self._damaged = {was.file for was, run in zip(stored, runs, strict=True) if was.file and not run.file}
         if keys := set(only or ()):
-            runs = [run if not run.file or _key(run) in keys else _unfinished(run) for run in runs]
-        check_memory(self._store.layout, sum(bool(run.file) for run in runs))
+            runs = [
+                run if not run.file or self._store.sample(run).key in keys else _unfinished(run)
+                for run in runs
+            ]
         teach(self._learner, self._store, runs)
         self._following = bool(keys)
         return runs
@@ -98,33 +103,43 @@ class Planner:
         assessment = learner.assess()
         if assessment:
             self._store.save_model(learner.state)
-            self._stamp = _stamp(self._store.model_file)
+            self._stamp = stamp(self._store.model_file)
         unlearned = [run.id for run in pending]
         return Plan(proposals, assessment, learner.state, learner.trouble, unlearned, self._damaged)
 
+    def _opened(self, folder: Path) -> Store:
+        store = Store(folder)
+        if self._config:
+            store.manifest = store.manifest.model_copy(update={"config": self._config})
+        return store
+
     def _follow_saved_fit(self) -> None:
         """Take up what another process has saved, under whatever settings it has chosen."""
-        if (stamp := _stamp(self._store.model_file)) == self._stamp:
+        if (saved := stamp(self._store.model_file)) == self._stamp:
             return
-        store = Store(self._store.folder)
+        store = self._opened(self._store.folder)
+        store.catalog = self._store.catalog
         same_settings = all(
             getattr(store.config, table) == getattr(self._store.config, table) for table in LEARNED
         )
-        if stamp and same_settings:
+        if saved and same_settings:
             self._learner.restore(store.load_model() or {})
         else:
             self._learner = stored_learner(store)
-        self._store, self._stamp, self._following = store, stamp, False
+        self._store, self._stamp, self._following = store, saved, False
 
     def _vetted(self, run: Run) -> Run:
-        if run.file is None:
-            return run
-        stamp = _stamp(run.file)
-        if stamp and stamp not in self._is_whole:
-            self._is_whole[stamp] = True
-            if is_truncated(run.file):
-                self._pass_over(DamagedResult(run.file))
-        return run if self._is_whole.get(stamp) else _unfinished(run)
+        """With its result, if that is whole, even if it was found not to fit: `teach` judges that afresh."""
+        file = run.file or self._store.result(run.id)
+        if run.state is State.PENDING or not (now := stamp(file)):
+            return _unfinished(run) if run.file else run
+        if now not in self._passed_over:
+            try:
+                self._store.catalog.header(file)
+                return run if run.file else replace(run, state=State.COMPLETED, file=file, reason=None)
+            except DamagedResult as damage:
+                self._pass_over(damage)
+        return _unfinished(run)
 
     def _despite_damage(self, work: Callable[[], T]) -> T:
         """Damage within a file shows only once it is read."""
@@ -132,22 +147,14 @@ class Planner:
             try:
                 return work()
             except DamagedResult as damage:
-                if not self._is_whole.get(_stamp(damage.file)):
+                if stamp(damage.file) in self._passed_over:
                     raise
                 self._pass_over(damage)
 
     def _pass_over(self, damage: DamagedResult) -> None:
-        self._is_whole[_stamp(damage.file)] = self._following = False
+        self._passed_over.add(stamp(damage.file))
+        self._following = False
         log.warning(f"The model does without one run, since {damage}")
-
-
-def _stamp(file: Path) -> Stamp:
-    """Changes whenever the file does."""
-    try:
-        status = file.stat()
-    except FileNotFoundError:
-        return None
-    return str(file), status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _unfinished(run: Run) -> Run:
@@ -156,28 +163,16 @@ def _unfinished(run: Run) -> Run:
 
 def teach(learner: "Learner", store: Store, runs: Sequence[Run]) -> None:
     """Tell the learner of every one of these runs that has ended."""
-    failed = [run.params for run in runs if run.state is State.FAILED]
-    # A campaign that began with nothing but failures had a mistake in its set-up, since mended.
-    mistakes = len(list(takewhile(lambda run: run.state is State.FAILED, runs)))
-    mistakes *= mistakes >= FAILURES_WITH_NO_SUCCESS
-    learner.tell(
-        store.layout, [sample(run) for run in runs if run.file], failed[mistakes:], failed[:mistakes]
+    samples = {run.id: store.sample(run) for run in runs if run.file}
+    layout, unfit = arrange(
+        {run_id: sample.layout for run_id, sample in samples.items()}, store.config.output
     )
-
-
-def sample(run: Run) -> "Sample":
-    from active_rmi.learner import Sample
-
-    assert run.file is not None
-    return Sample(_key(run), run.params, partial(_read, run.file), run.free)
-
-
-def _key(run: Run) -> str:
-    assert run.file is not None
-    return f"{run.id}:{run.file.stat().st_size}"
-
-
-def _read(file: Path, frames: Any) -> Any:
-    from active_rmi.io.runfile import read_fields
-
-    return checked(read_fields, file, frames).values
+    check_memory(layout, len(samples))
+    has_failed = [run.state is State.FAILED or run.id in unfit for run in runs]
+    failed = [run.params for run in compress(runs, has_failed)]
+    # A campaign that began with nothing but failures had a mistake in its set-up, since mended.
+    # Rows of a table are in no such order.
+    mistakes = len(list(takewhile(lambda run: run.state is State.FAILED and not run.free, runs)))
+    mistakes *= mistakes >= FAILURES_WITH_NO_SUCCESS
+    completed = [sample for run_id, sample in samples.items() if run_id not in unfit]
+    learner.tell(layout, completed, failed[mistakes:], failed[:mistakes])

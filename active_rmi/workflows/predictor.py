@@ -24,13 +24,18 @@ class Predictor(ABC):
     @property
     @abstractmethod
     def layout(self) -> Layout | None:
-        """The field names, times and grid, once a run has completed."""
+        """The field names, times and domain, once a run has completed."""
 
     @abstractmethod
     def model(self) -> "Model": ...
 
     def predict(self, params: Mapping[str, object], times: Sequence[float] | None = None) -> Prediction:
-        """The fields at a point, at the campaign's times or at any between its first and last."""
+        """The fields at a point, with their uncertainty.
+
+        Args:
+            params: A value for each parameter. One beyond its bounds gets a warning.
+            times: Any between the campaign's first and last. By default, its own.
+        """
         return next(self.predict_many([params], times))
 
     def predict_many(

@@ -23,6 +23,7 @@ def reread(store: Store, *, everything: bool = False) -> list[Run]:
     with closing(Slot(store.config.execution.cores)) as slot:
         for run in stale:
             slot.run(store.attempts(run.id)[-1])
+    store.review()
     runs = [store.run(run.id) for run in stale]
     if all(run.state is State.FAILED for run in runs) and not any(run.file for run in store.runs()):
         raise ActiveRmiError(

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from active_rmi.config.generator import GeneratorSettings
 from active_rmi.data.evidence import Evidence
 from active_rmi.data.fields import Fields
 from active_rmi.io.atomic import read_json, write_json
@@ -18,6 +17,7 @@ from active_rmi.learner.scoring import measure
 from active_rmi.learner.surrogates.generator.checkpoint import Checkpoint
 from active_rmi.learner.surrogates.generator.frames import Frames, inputs_at
 from active_rmi.learner.surrogates.generator.loss import Continuity
+from active_rmi.learner.surrogates.generator.settings import GeneratorSettings
 from active_rmi.learner.surrogates.generator.training import Job, train
 from active_rmi.workflows.learners import new_learner
 from active_rmi.workflows.planner import sample, teach

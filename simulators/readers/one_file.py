@@ -14,7 +14,7 @@ from active_rmi.io import professor
 def read_professor(workdir: Path, output: Output, file: str | None = None) -> dict[str, np.ndarray]:
     """`inputs` and `fields` from the one HDF5 file that has them, or that matches the pattern `file`."""
     found = workdir.glob(file) if file else _professor_files(workdir)
-    return professor.read_arrays(_only(found, file or "HDF5 file with inputs and fields"), output)
+    return professor.read_file(_only(found, file or "HDF5 file with inputs and fields"), output)
 
 
 def read_npz(workdir: Path, file: str = "*.npz") -> dict[str, np.ndarray]:
@@ -29,7 +29,7 @@ def read(workdir: Path, output: Output) -> dict[str, np.ndarray]:
 
 def read_file(file: Path, output: Output) -> dict[str, np.ndarray]:
     if file.suffix.lower() != ".npz":
-        return professor.read_arrays(file, output)
+        return professor.read_file(file, output)
     with np.load(file, allow_pickle=False) as arrays:
         return dict(arrays)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from active_rmi.data.fields import COORDINATE_TOLERANCE
 from active_rmi.data.output import COUNT_KEYS, Output
+from active_rmi.data.stencil import ROUNDING
 from active_rmi.errors import OutputError
 
 MASS_WEIGHTED = ("velocity_x", "velocity_y")
@@ -29,7 +29,7 @@ def edges_for(patches: Sequence[Patch], output: Output) -> dict[str, np.ndarray]
             edges[axis] = np.linspace(low, high, count + 1)
         else:
             faces = np.unique(np.concatenate([_real_edges(patch, axis) for patch in patches]))
-            edges[axis] = faces[np.diff(faces, prepend=-np.inf) > COORDINATE_TOLERANCE * np.ptp(faces)]
+            edges[axis] = faces[np.diff(faces, prepend=-np.inf) > ROUNDING * np.ptp(faces)]
     return edges
 
 

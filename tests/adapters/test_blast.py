@@ -10,6 +10,7 @@ import pytest
 import toys
 
 from active_rmi import InputError, OutputError, check, load_config, simulate
+from active_rmi.data.arrays import read_arrays
 from active_rmi.data.output import Output
 from active_rmi.io.runfile import write_run
 from active_rmi.simulation import load_initial_state
@@ -83,7 +84,7 @@ def test_a_deck_that_ignores_the_parameters_is_refused(starter, tmp_path):
 
 @needs_lua
 def test_a_deck_runs_and_its_output_in_professors_layout_is_read(tmp_path):
-    written = Output().read(toys.wave({"a": 1, "k": 2}))
+    written = read_arrays(toys.wave({"a": 1, "k": 2}))
     write_run(tmp_path / "canned.h5", POINT, written, {})
     (tmp_path / "deck.lua").write_text(
         'assert(dofile("parameters.lua").a == 1.5) os.rename("canned.h5", "out.h5")'
@@ -113,7 +114,7 @@ def dumps(tmp_path_factory):
 @pytest.mark.slow
 @pytest.mark.parametrize("style", ["default", "root_only", "grouped", "plain"])
 def test_blueprint_domains_are_averaged_onto_the_grid(dumps, style):
-    fields = GRID.read(blast.read(dumps / style, GRID, fields={"density": "rho"}))
+    fields = read_arrays(blast.read(dumps / style, GRID, fields={"density": "rho"}), GRID)
     t, y, x = np.meshgrid([0, 0.4, 1.05], [0.25, 0.75], [0.25, 0.75, 1.25, 1.75], indexing="ij")
     np.testing.assert_allclose(fields["t"], t[:, 0, 0])
     np.testing.assert_allclose(fields["density"], 1 + x + 10 * y + t, rtol=1e-6)

@@ -8,14 +8,15 @@ from answers import exact
 from helpers import FRONT, TOYS
 
 from active_rmi import InputError, invert
+from active_rmi.data.arrays import read_arrays
+from active_rmi.data.domain import Grid
 from active_rmi.data.fields import Layout
 from active_rmi.data.observation import observe
-from active_rmi.data.output import Output
 from active_rmi.io.observation_files import read_mask, read_observed
 from active_rmi.io.runfile import write_run
 
 TRUTH, TIME = {"a": 1.37, "c": 0.6}, 0.43
-GRID = Layout(("rho", "p"), np.arange(2.0), np.arange(3.0), np.array([10.0, 20.0]))
+GRID = Layout(("rho", "p"), np.arange(2.0), Grid(x=np.arange(3.0), y=np.array([10.0, 20.0])))
 CELLS = np.array([[1.5, 2, 3], [4, np.nan, -6]])
 
 
@@ -117,7 +118,7 @@ def test_a_table_is_read_as_people_save_it(tmp_path, text):
 
 def test_every_kind_of_file_gives_the_same_frame(tmp_path):
     whole, hidden = np.nan_to_num(CELLS), np.isnan(CELLS)
-    history = Output().read({**GRID.axes, "p": np.ones((2, 2, 3)), "rho": np.array([0 * whole, whole])})
+    history = read_arrays({**GRID.arrays, "p": np.ones((2, 2, 3)), "rho": np.array([0 * whole, whole])})
     write_run(tmp_path / "run.h5", {"a": 1}, history, {})
     with h5py.File(tmp_path / "run.h5", "a") as file:
         file["mask"] = hidden
@@ -143,7 +144,7 @@ def test_every_kind_of_file_gives_the_same_frame(tmp_path):
 def test_a_coarser_table_brings_its_own_grid_and_is_held_against_the_interpolated_model(tmp_path):
     (tmp_path / "frame.csv").write_text(",0.5\n15,7\n")
     observation = read(tmp_path / "frame.csv")
-    model = Output().read({**GRID.axes, "rho": np.arange(12.0).reshape(2, 2, 3)})
+    model = read_arrays({**GRID.arrays, "rho": np.arange(12.0).reshape(2, 2, 3)})
     assert (observation.values.item(), observation.cells_of(model).ravel().tolist()) == (7, [2, 8])
 
 

@@ -6,6 +6,7 @@ from answers import exact
 
 from active_rmi import Campaign, InputError, invert, optimize, quantities, reads, sensitivity, simulate
 from active_rmi.analysis.intervals import Doubt, reach
+from active_rmi.data.domain import Grid
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.simulators.impact.quantities import jet_length, jet_speed
 
@@ -17,7 +18,7 @@ def spike(tip):
     x = CELL * (np.arange(50) + 0.5)
     filled = np.clip((np.array([[1.0], [tip]]) - x) / CELL + 0.5, 0, 1)
     velocity = (filled > 0) * (x - CELL * (1 - filled) / 2) / 10
-    layout = Layout(("density", "velocity_x"), np.zeros(1), x, np.arange(2.0))
+    layout = Layout(("density", "velocity_x"), np.zeros(1), Grid(x=x, y=np.arange(2.0)))
     return Fields(layout, np.array([[8.9 * filled, velocity]]))
 
 

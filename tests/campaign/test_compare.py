@@ -8,7 +8,7 @@ from helpers import WAVE, Bench, toy_config, toy_file
 
 from active_rmi import InputError, compare
 from active_rmi.analysis.compare.statistics import curve
-from active_rmi.data.output import Output
+from active_rmi.data.arrays import read_arrays
 from active_rmi.io.runfile import write_run
 
 BUDGETS = np.array([8, 16, 24, 32, 48, 64])
@@ -72,7 +72,7 @@ def test_live_campaigns_on_ray_share_every_simulation_and_resume(cli, tmp_path):
 def pool(tmp_path):
     (tmp_path / "pool").mkdir()
     for index, point in enumerate(Bench(toys.wave).design(40)):
-        write_run(tmp_path / f"pool/{index}.h5", point, Output().read(toys.wave(point)), {})
+        write_run(tmp_path / f"pool/{index}.h5", point, read_arrays(toys.wave(point)), {})
     return tmp_path / "pool"
 
 

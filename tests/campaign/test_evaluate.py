@@ -6,7 +6,7 @@ import toys
 from helpers import toy_config, toy_file
 
 from active_rmi import Campaign, InputError
-from active_rmi.data.output import Output
+from active_rmi.data.arrays import read_arrays
 from active_rmi.io.runfile import write_run
 
 
@@ -31,8 +31,8 @@ def test_fresh_runs_are_simulated_once_and_never_learned(cli, campaign):
 def test_a_folder_is_scored_by_the_published_measure_without_the_training_runs(campaign, tmp_path):
     points = [{"a": 1.2, "k": 3.9}, {"a": 1.9, "k": 1.1}, campaign.status().runs[0].params]
     for index, point in enumerate(points):
-        write_run(tmp_path / f"{index}.h5", point, Output().read(toys.wave(point)), {})
-    truths = np.array([Output().read(toys.wave(point)).values for point in points[:2]])
+        write_run(tmp_path / f"{index}.h5", point, read_arrays(toys.wave(point)), {})
+    truths = np.array([read_arrays(toys.wave(point)).values for point in points[:2]])
     misses = np.abs([campaign.predict(point).values for point in points[:2]] - truths).mean(axis=(1, 3, 4))
     errors = (misses / np.ptp(truths, axis=(0, 1, 3, 4))).mean(axis=1)
     result = campaign.evaluate(tmp_path)

@@ -10,6 +10,7 @@ import toys
 from helpers import WAVE, toy_config
 
 from active_rmi import Campaign, InputError
+from active_rmi.data.domain import Grid
 from active_rmi.data.fields import Layout
 from active_rmi.data.sizes import least_memory
 from active_rmi.workflows.limits import check_memory
@@ -35,7 +36,7 @@ def test_too_many_runs_are_refused_with_nothing_written(cli, tmp_path):
 
 def test_the_published_study_fits_a_node_and_not_a_laptop(monkeypatch):
     cells = np.arange(1024.0)
-    layout = Layout(("density", "velocity_x", "velocity_y"), np.arange(51.0), cells, cells)
+    layout = Layout(("density", "velocity_x", "velocity_y"), np.arange(51.0), Grid(x=cells, y=cells))
     set_memory(monkeypatch, 64e9)
     check_memory(layout, 1626)
     set_memory(monkeypatch, 6e9)

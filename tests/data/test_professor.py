@@ -5,6 +5,7 @@ import toys
 from helpers import WAVE
 
 from active_rmi import OutputError, load_config
+from active_rmi.data.arrays import read_arrays
 from active_rmi.data.output import Output
 from active_rmi.io.professor import read_professor, run_files
 from active_rmi.io.runfile import write_run
@@ -30,7 +31,7 @@ def test_a_bare_file_takes_names_and_grid_from_the_config(tmp_path):
 
 def test_our_own_file_keeps_exact_parameters_in_any_order(tmp_path):
     point = {"k": np.pi, "a": 4 / 3}
-    written = Output().read(toys.wave(point))
+    written = read_arrays(toys.wave(point))
     write_run(tmp_path / "run.h5", point, written, {})
     params, fields = read_professor(tmp_path / "run.h5", SPACE, Output(fields=["slope"]))
     assert list(params.items()) == [("a", 4 / 3), ("k", np.pi)]

@@ -3,6 +3,7 @@ import pytest
 from helpers import WAVE
 
 from active_rmi import InputError, load_config
+from active_rmi.data.domain import Grid
 from active_rmi.data.fields import Layout
 from active_rmi.io.grid_table import read_grid
 from active_rmi.io.table import Row, read_points
@@ -61,7 +62,7 @@ def test_numbered_rows_are_points_but_remarks_and_totals_are_not(tmp_path, text)
 
 def test_a_list_of_cells_keeps_numbered_rows_and_no_total(tmp_path):
     (tmp_path / "seen.csv").write_text("probe,x,u\n#1,1,5\n#2,2,6\nTotal,3,11\n")
-    arrays = read_grid(tmp_path / "seen.csv", Layout(("u",), t=np.zeros(1), x=np.arange(4.0)))
+    arrays = read_grid(tmp_path / "seen.csv", Layout(("u",), t=np.zeros(1), domain=Grid(x=np.arange(4.0))))
     assert (arrays["x"].tolist(), arrays["u"].tolist()) == ([1, 2], [5, 6])
 
 
@@ -71,7 +72,7 @@ def test_a_list_of_cells_keeps_numbered_rows_and_no_total(tmp_path):
 def test_a_list_of_cells_needs_their_places_and_a_field(tmp_path, text, message):
     (tmp_path / "seen.csv").write_text(text)
     with pytest.raises(InputError, match=message):
-        read_grid(tmp_path / "seen.csv", Layout(("u",), t=np.zeros(1), x=np.arange(4.0)))
+        read_grid(tmp_path / "seen.csv", Layout(("u",), t=np.zeros(1), domain=Grid(x=np.arange(4.0))))
 
 
 @pytest.mark.parametrize("cell", ["", "NA", "#N/A", "nan", "False", "FALSE", "0", "0.0", "no", "None", "-"])

@@ -13,6 +13,7 @@ from helpers import COMMAND, toy_config, toy_file
 from active_rmi import ActiveRmiError, Campaign, InputError
 from active_rmi.config import Execution
 from active_rmi.data import cgroups
+from active_rmi.data.domain import Grid
 from active_rmi.data.fields import Layout
 from active_rmi.io.atomic import discard_if_abandoned
 from active_rmi.store import running_loop
@@ -44,7 +45,7 @@ def test_a_containers_limits_are_honoured(tmp_path, monkeypatch, membership, fil
     assert Execution().slots == 3
     cells = np.arange(1024.0)
     with pytest.raises(InputError, match=r"may use 2\.0 GB"):
-        check_memory(Layout(("density",), np.arange(51.0), cells, cells), 1626)
+        check_memory(Layout(("density",), np.arange(51.0), Grid(x=cells, y=cells)), 1626)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from helpers import FRONT, Bench
 from torch import nn
 
 from active_rmi import InputError
-from active_rmi.config.generator import GeneratorSettings
+from active_rmi.data.domain import Grid
 from active_rmi.data.fields import Layout
 from active_rmi.executors.ray.team import work_together
 from active_rmi.learner.divergence import Divergence
@@ -18,12 +18,13 @@ from active_rmi.learner.surrogates.generator import frames, training
 from active_rmi.learner.surrogates.generator.checkpoint import Checkpoint
 from active_rmi.learner.surrogates.generator.loss import Continuity
 from active_rmi.learner.surrogates.generator.network import Blueprint, Network
+from active_rmi.learner.surrogates.generator.settings import GeneratorSettings
 from benchmarks.plain_generator import PlainGenerators
 
 CPU = torch.device("cpu")
 NAMES = ("density", "velocity_x", "velocity_y")
 ROLES = {name: name for name in NAMES}
-LAYOUT = Layout(NAMES, np.linspace(2, 9, 5), np.linspace(0, 3, 6), np.linspace(0, 1, 9))
+LAYOUT = Layout(NAMES, np.linspace(2, 9, 5), Grid(x=np.linspace(0, 3, 6), y=np.linspace(0, 1, 9)))
 
 
 def small_network(rows=9, columns=6, shared=False, batched=False):
@@ -39,7 +40,7 @@ def small_network(rows=9, columns=6, shared=False, batched=False):
 def job(file, **settings):
     bench = Bench(toys.front, FRONT)
     samples = bench.tell(bench.design(4)).samples
-    values = [sample.read(np.arange(7)) for sample in samples]
+    values = [sample.fields(sample.layout).values for sample in samples]
     source = frames.Frames(
         bench.layout, bench.space.to_unit(s.params for s in samples), [v.__getitem__ for v in values]
     )
@@ -123,7 +124,7 @@ def test_the_penalty_passes_gradcheck(mode):
 @pytest.mark.parametrize("layout", [LAYOUT, replace(LAYOUT, y=None)])
 def test_an_exact_solution_has_no_violation_and_a_source_has_its_own_size(layout):
     """ρ = 1 / (1 + t) in a uniform expansion along x, with a shear along y."""
-    x = torch.tensor(layout.x).expand(layout.shape[2:])
+    x = torch.tensor(layout.arrays["x"]).expand(layout.shape[2:])
 
     class Exact:
         def __init__(self, source):

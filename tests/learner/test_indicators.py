@@ -4,8 +4,8 @@ import toys
 from helpers import Bench
 
 from active_rmi import InputError
+from active_rmi.data.arrays import read_arrays
 from active_rmi.data.evidence import Evidence
-from active_rmi.data.output import Output
 from active_rmi.learner.indicators.continuity import continuity, weak_continuity
 from active_rmi.learner.indicators.inadmissible import inadmissible
 from active_rmi.learner.indicators.initial_mismatch import initial_mismatch
@@ -18,7 +18,7 @@ T, Y, X = np.linspace(0, 0.1, 5), np.arange(60) / 60, np.arange(96) / 48
 def evidence(density, u=1.0, v=-0.5, conserved=("mass", "momentum_x"), initial=None, roles=None):
     t, y, x = np.meshgrid(T, Y, X, indexing="ij")
     arrays = {"density": density(t, y, x) + 0 * t, "velocity_x": u + 0 * t, "velocity_y": v + 0 * t}
-    fields = Output().read({"t": T, "y": Y, "x": X} | arrays)
+    fields = read_arrays({"t": T, "y": Y, "x": X} | arrays)
     roles = {name: name for name in arrays} if roles is None else roles
     return Evidence(
         {}, fields, fields, np.arange(4), dict.fromkeys(arrays, 1.0), initial or {}, roles, conserved

@@ -1,4 +1,4 @@
-"""The compiled kernels against the same sums written plainly."""
+"""The compiled loops against the same sums written plainly."""
 
 import numpy as np
 import torch
@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import maximum_filter, minimum_filter
 
-from active_rmi.learner.measure import local_range
+from active_rmi.data.domain import Grid
 from active_rmi.learner.surrogates.local.kriging import Kriging, Neighbours, matern
-from active_rmi.learner.table import Table
+from active_rmi.learner.surrogates.local.table import Table
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -18,15 +18,17 @@ def test_lines_are_summed_with_their_mirror_images_and_without_what_is_left_out(
     rng = np.random.default_rng(seed)
     kept, parity = rng.random((5, 2, 4)) < rng.random(), torch.tensor([1.0, -1.0])
     lines, frames = kept * rng.normal(size=(6, 5, 2, 4)).astype("f"), np.unique(rng.integers(5, size=4))
-    table = Table.of(np.ascontiguousarray(lines[:, kept]), kept).at(frames)
+    table = Table.of(np.ascontiguousarray(lines[:, kept]), kept, np.arange(12).reshape(4, 3).T).at(frames)
     chosen, weights = (
         torch.tensor(rng.integers(12, size=(3, count))),
         torch.tensor(rng.normal(size=(3, count))).float(),
     )
     picked = torch.tensor(np.concatenate([lines, lines * parity.numpy()[:, None]])[:, frames])[chosen]
     mean = table.blend(chosen, weights, parity)
-    torch.testing.assert_close(mean, torch.einsum("lk,lkfcw->lfcw", weights, picked))
-    torch.testing.assert_close(table.spread(chosen, mean, parity), (picked - mean[:, None]).abs().mean(dim=1))
+    expected = torch.einsum("lk,lkfcw->lfcw", weights, picked)
+    spread = (picked - expected[:, None]).abs().mean(dim=1) * weights[:, 0, None, None, None]
+    for got, lines in ((mean, expected), (table.spread(chosen, mean, weights[:, 0], parity), spread)):
+        torch.testing.assert_close(torch.from_numpy(got), lines.permute(1, 2, 3, 0).flatten(2))
 
 
 @given(seeds, st.integers(4, 700), st.integers(1, 40))
@@ -62,7 +64,8 @@ def test_each_neighbour_selected_is_the_one_that_lowers_the_variance_most(seed):
 def test_the_local_range_is_scipys(seed, rows, columns):
     values = np.random.default_rng(seed).normal(size=(2, rows, columns))
     expected = maximum_filter(values, (1, 3, 3)) - minimum_filter(values, (1, 3, 3))
-    np.testing.assert_array_equal(local_range(torch.from_numpy(values)), expected)
+    grid = Grid(x=np.arange(columns), y=np.arange(rows))
+    np.testing.assert_array_equal(grid.local_range(values.reshape(2, -1)), expected.reshape(2, -1))
 
 
 def test_kriging_has_the_gradient_of_its_weights():

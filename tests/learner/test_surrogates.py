@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from active_rmi import InputError
 from active_rmi.data import sizes
-from active_rmi.learner import dataset
+from active_rmi.learner import dataset, selection
 from active_rmi.learner.scoring import evaluate
 from active_rmi.learner.surrogates.local import samples
 
@@ -20,7 +20,7 @@ def front_bench(runs, simulate=toys.front, parameters=FRONT, start=toys.front_st
 
 def metric(bench):
     bench.learner.model()
-    return bench.learner.state["surrogate"]["local"]["metric"]
+    return bench.learner.state["surrogate"]["members"]["local-gp"]["metric"]
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +40,8 @@ def test_the_local_model_is_chosen_and_beats_pod_with_four_times_the_runs(front,
 
 def test_the_axis_and_the_mirror_are_found_from_the_runs(front, unseen):
     turned = front_bench(16, partial(toys.front, along="x"), start=partial(toys.front_start, along="x"))
-    assert (metric(front)["transposed"], metric(front)["parity"]) == (False, [1, 1, -1, 1])
-    assert (metric(turned)["transposed"], metric(turned)["parity"]) == (True, [1, -1, 1, 1])
+    assert (metric(front)["axis"], metric(front)["parity"]) == ("y", [1, 1, -1, 1])
+    assert (metric(turned)["axis"], metric(turned)["parity"]) == ("x", [1, -1, 1, 1])
     assert turned.errors(unseen).mean() == pytest.approx(front.errors(unseen).mean(), rel=0.2)
 
 
@@ -57,7 +57,7 @@ def test_mirror_images_are_not_used_where_a_wind_breaks_them():
 
 def test_a_parameter_that_the_initial_state_does_not_show_is_learned():
     bench = front_bench(24, parameters=FRONT | {"speed": {"low": 0.1, "high": 0.4}})
-    assert not metric(bench)["transposed"] and np.argmax(metric(bench)["log_extras"]) == 3
+    assert metric(bench)["axis"] == "y" and np.argmax(metric(bench)["log_extras"]) == 3
     slow, fast = ({"depth": 0.06, "k": 22, "phase": 1, "speed": speed} for speed in (0.15, 0.35))
     gap = np.abs(bench.truth(slow).values - bench.truth(fast).values).mean()
     for point in (slow, fast):
@@ -96,10 +96,12 @@ def test_predictions_are_physical_and_a_run_left_out_is_not_seen(surrogate, unse
         )
         assert not prediction["velocity_x"][empty].any() and not prediction["velocity_y"][empty].any()
     model = bench.learner.model()
-    frames, point = model.data.sketched, model.data.points[3]
-    before = model.surrogate.predict(point, frames, without=3).mean
-    model.data.sketch[3] += 100
-    assert (model.surrogate.predict(point, frames, without=3).mean == before).all()
+    data, point = model.data, model.data.points[3]
+    before = model.surrogate.estimate(point, data.subsample, without=3).mean
+    held = data.table(data.subsample) if surrogate == "pod-gp" else model.surrogate._lines.subsample
+    held[3] += 100
+    assert (model.surrogate.estimate(point, data.subsample, without=3).mean == before).all()
+    assert (model.surrogate.estimate(point, data.subsample).mean > 50).any()
 
 
 def test_the_error_estimate_and_the_intervals_are_calibrated(front, unseen):
@@ -119,12 +121,12 @@ def test_the_error_estimate_and_the_intervals_are_calibrated(front, unseen):
 def test_a_saved_state_and_small_chunks_give_the_same_predictions(front, unseen, monkeypatch):
     front.learner.assess()
     expected = list(front.learner.model().predict(unseen[:3]))
-    monkeypatch.setattr(dataset, "TABLE_BYTES", 1e6)
+    monkeypatch.setattr(selection, "TABLE_BYTES", 1e6)
     monkeypatch.setattr(dataset, "READ_BYTES", 5e4)
     again = front_bench(16)
     again.learner.restore(front.learner.state)
     model = again.learner.model()
-    assert len(model.data.parts(model.data.all_frames)) > 2
+    assert len(selection.in_groups(model.data.all_frames, model.surrogate.frame_bytes())) > 2
     for got, wanted in zip(model.predict(unseen[2::-1]), expected[::-1], strict=True):
         np.testing.assert_allclose(got.values, wanted.values, atol=1e-6)
         np.testing.assert_allclose(got.std, wanted.std, atol=1e-6)
@@ -179,12 +181,12 @@ def test_a_simulator_that_gives_velocity_in_a_vacuum_is_followed():
 
 
 @pytest.mark.parametrize("along", ["y", "x"])
-def test_a_large_grid_is_sketched_thinly_and_predicted_whole(along, front, unseen, monkeypatch):
-    monkeypatch.setattr(sizes, "MOST_SKETCH_VALUES", 12_000)
-    monkeypatch.setattr(sizes, "FEWEST_CELLS", 8)
+def test_a_large_grid_is_fitted_on_a_subsample_and_predicted_whole(along, front, unseen, monkeypatch):
+    monkeypatch.setattr(sizes, "MOST_RUN_VALUES", 12_000)
     monkeypatch.setattr(samples, "SEARCHED_LINES", 24)
     thin = front_bench(16, partial(toys.front, along=along), start=partial(toys.front_start, along=along))
-    assert thin.learner.model().data.sketch.shape == (16, 48, 7, 4, 11)
+    data = thin.learner.model().data
+    assert data.table(data.subsample).shape == (16, 7, 4, 384)
     error = thin.errors(unseen).mean()
     assert error < 2 * front.errors(unseen).mean()
     assert thin.learner.assess().space_error == pytest.approx(error, rel=0.4)

@@ -8,6 +8,7 @@ import pytest
 from pages.kit import DRAWN, figures, hover, new_campaign, viewing, waves, words
 from scipy.stats import qmc
 
+from active_rmi.data.domain import Grid
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.viz.pictures.files import write_picture
 from active_rmi.viz.pictures.style import Scale, digits
@@ -50,7 +51,7 @@ def test_digits_resolve_a_span_and_tell_values_apart():
 @pytest.mark.parametrize(("offset", "unit"), MAGNITUDES)
 def test_a_picture_keeps_its_times_its_point_and_its_field_apart(tmp_path, offset, unit):
     run = {name: offset + unit * values for name, values in waves([0.5], ["height"]).items()}
-    fields = Fields(Layout(("height",), run["t"], run["x"], run["y"]), run["height"][:, None])
+    fields = Fields(Layout(("height",), run["t"], Grid(x=run["x"], y=run["y"])), run["height"][:, None])
     svg = write_picture(tmp_path / "p.svg", fields, params={"a": offset + unit / 3}).read_text()
     shown = [float(number) for number in re.findall(r">(?:t|Simulated at a) = ([^<]+)", svg)]
     assert shown == pytest.approx([*run["t"], offset + unit / 3], rel=0, abs=unit / 100)

@@ -8,8 +8,9 @@ from helpers import toy_file
 from pages.kit import SCRIPT, TEX, waves, words
 from PIL import Image, ImageSequence
 
+from active_rmi.data.arrays import read_arrays
+from active_rmi.data.domain import Grid
 from active_rmi.data.fields import Layout
-from active_rmi.data.output import Output
 from active_rmi.viz.pictures.files import write_picture
 from active_rmi.viz.pictures.style import DIVERGING, SEQUENTIAL, Raster, Scale, percent
 
@@ -34,7 +35,7 @@ def test_many_points_still_go_to_one_folder(cli, told):
 
 @pytest.mark.parametrize("rows", [0, 6])
 def test_an_animation_moves_its_field_and_takes_names_as_text(tmp_path, rows):
-    run = Output().read(waves([0.5], [TEX], rows))
+    run = read_arrays(waves([0.5], [TEX], rows))
     with Image.open(write_picture(tmp_path / "run.gif", run, units={"x": TEX}, params={SCRIPT: 1.0})) as gif:
         frames = [np.array(frame.convert("RGB"), dtype=int) for frame in ImageSequence.Iterator(gif)]
     assert len(frames) == 4
@@ -75,7 +76,7 @@ def test_bad_input_writes_nothing(cli, told, tmp_path, command, message):
 
 
 def test_uneven_cells_keep_their_widths_and_large_grids_are_thinned():
-    layout = Layout(("f",), np.zeros(1), np.array([0.5, 1.5, 6.5]), np.arange(2048) + 0.5)
+    layout = Layout(("f",), np.zeros(1), Grid(x=np.array([0.5, 1.5, 6.5]), y=np.arange(2048) + 0.5))
     raster = Raster.over(layout, {}, 90)
     assert (raster.x.low, raster.x.high, raster.y.low, raster.y.high) == (0, 9, 0, 2048)
     assert np.bincount(raster.x.cells).tolist() == [10, 30, 50]

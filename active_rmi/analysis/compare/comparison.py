@@ -10,15 +10,19 @@ from active_rmi.analysis.compare.outputs import write_outputs
 from active_rmi.analysis.compare.statistics import MEASURES, Comparison, curve, tables
 from active_rmi.analysis.compare.terms import Terms, agree_terms
 from active_rmi.analysis.compare.trial import Trial, run_trial
-from active_rmi.config import DEFAULT_PRESET, Config, ConfigSource, load_config, override
+from active_rmi.config import DEFAULT_PRESET, Config, ConfigSource, LearnerSettings, load_config, override
 from active_rmi.config.decks import check_room, with_deck_formats
+from active_rmi.config.schema import table_name
+from active_rmi.data.common_layout import common_layout
+from active_rmi.data.fields import Layout
 from active_rmi.data.progress import Report, silent
 from active_rmi.data.run import State
+from active_rmi.data.sample import Sample
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.executors.ray import RayExecutor
 from active_rmi.io.sources import digest, plugin_version
 from active_rmi.store import Store, claimed
-from active_rmi.workflows.evaluation.held_out import HeldOut, StoredRun, completed
+from active_rmi.workflows.evaluation.held_out import HeldOut, completed
 from active_rmi.workflows.evaluation.run_cache import open_cache, simulate_all
 from active_rmi.workflows.placement import open_checked, open_executor
 
@@ -45,7 +49,20 @@ def compare(
     """Run each strategy with each surrogate, and Sobol with the first surrogate as the baseline.
 
     The same call resumes, and one with more seeds, entries or budget does only what is new.
-    With a `pool` of existing runs, nothing is simulated.
+
+    Args:
+        folder: For its records and results.
+        budget: Simulations in each campaign.
+        seeds: Campaigns for each entry.
+        strategies: Their names, or `file.py:name`.
+        surrogates: The same. By default, the config's.
+        config: A preset's name, a TOML file or a dict.
+        pool: A folder of runs to choose among, so that nothing is simulated.
+        held_out: A folder of test runs, or how many.
+        round_size: Runs between refits.
+        workers: Campaigns at a time.
+        executor: "ray", or "local" for one campaign at a time.
+        report: Is told of progress.
     """
     folder = Path(folder).resolve()
     settings = override(load_config(config), execution={"workers": workers, "executor": executor})
@@ -65,13 +82,13 @@ def compare(
         cache = open_cache(folder / "simulations", settings)
         terms.save()
         tests = _held_out(cache, terms, report)
-        layout = tests[0].read(settings, cache.layout).layout
+        layout = _layout([*tests, *(terms.pool or ())], settings)
         (folder / "campaigns").mkdir(exist_ok=True)
 
         def trial(entry: Config, seed: int) -> Trial:
             return Trial(
-                file=_record_file(folder, seed, entry.learner.strategy, entry.learner.surrogate),
-                first_round_file=_record_file(folder, seed, "initial", entry.learner.surrogate),
+                file=_record_file(folder, seed, entry.learner.strategy, entry.learner),
+                first_round_file=_record_file(folder, seed, "initial", entry.learner),
                 config=override(entry, learner={"seed": seed}),
                 layout=layout,
                 budgets=terms.budgets,
@@ -108,24 +125,37 @@ def _entries(config: Config, strategies: Sequence[str], surrogates: Sequence[str
     return entries
 
 
-def _record_file(folder: Path, seed: int, *specs: str) -> Path:
-    """An edit to a user's strategy or surrogate makes it a new entry, so no stale curve is reported."""
-    name = "-".join(spec.rpartition(":")[2] for spec in specs)
-    own = [plugin_version(spec) for spec in specs if ":" in spec]
+def _record_file(folder: Path, seed: int, strategy: str, learner: LearnerSettings) -> Path:
+    """An edit to a strategy, a surrogate or its options makes a new entry, so no stale curve is shown."""
+    name = "-".join(spec.rpartition(":")[2] for spec in (strategy, learner.surrogate))
+    own: list[object] = [plugin_version(spec) for spec in (strategy, *learner.surrogates) if ":" in spec]
+    own += [
+        learner.options[table] for table in map(table_name, learner.surrogates) if table in learner.options
+    ]
     return folder / "campaigns" / f"{name}{'-' + digest(own) if own else ''}-seed-{seed}.json"
 
 
-def _held_out(cache: Store, terms: Terms, report: Report) -> list[StoredRun]:
+def _held_out(cache: Store, terms: Terms, report: Report) -> list[Sample]:
     """Simulate them if need be, together with any runs that an interrupted comparison left pending."""
     points = [] if terms.held_out else terms.held_out_points
     left = [run.params for run in cache.runs() if run.state is State.PENDING]
     fresh = []
     if points or left:
         with open_executor(override(cache.config, execution={"executor": "local"}).execution) as executor:
-            fresh = completed(simulate_all(cache, [*points, *left], executor, report)[: len(points)])
+            fresh = completed(cache, simulate_all(cache, [*points, *left], executor, report)[: len(points)])
     if not (terms.held_out or fresh):
         raise ActiveRmiError(f"Every held-out simulation failed: see {cache.folder / 'runs'}.")
     return terms.held_out or fresh
+
+
+def _layout(runs: list[Sample], config: Config) -> Layout:
+    """One for all trials, so that their errors can be compared."""
+    layout, unfit = common_layout((run.layout for run in runs), config.output)
+    for run in runs:
+        if run.layout in unfit:
+            raise InputError(f"The run at {run.params} cannot be used: {unfit[run.layout]}.")
+    assert layout is not None
+    return layout
 
 
 def _run(trials: list[Trial], report: Report) -> None:

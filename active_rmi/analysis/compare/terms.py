@@ -9,6 +9,7 @@ import numpy as np
 from active_rmi import plugins
 from active_rmi.config import Config
 from active_rmi.data.run import point_key
+from active_rmi.data.sample import Sample
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.io.atomic import read_json, write_json
@@ -18,7 +19,6 @@ from active_rmi.store import Store
 from active_rmi.workflows.evaluation.held_out import (
     HELD_OUT_SEED,
     HeldOut,
-    StoredRun,
     check_count,
     random_points,
     stored_runs,
@@ -33,9 +33,9 @@ FIRST_SCORED = 4  # runs
 class Terms:
     file: Path
     budgets: list[int]  # where each round ends
-    held_out: list[StoredRun]  # empty if they are still to be simulated, at:
+    held_out: list[Sample]  # empty if they are still to be simulated, at:
     held_out_points: list[Params]
-    pool: list[StoredRun] | None
+    pool: list[Sample] | None
     summary: dict[str, Any]
 
     def save(self) -> None:
@@ -75,7 +75,7 @@ def agree_terms(
     summary = {
         "initial design": first,
         "round size": size,
-        "physics": digest(config.physics.model_dump()),
+        "physics": _physics_digest(config),
         "reader": reader_version(config) if has_reader(config) else None,
         "initial state": config.simulator and plugins.short_name(config.simulator.initial_state or ""),
         "held-out runs": f"{len(points)} ({digest(points)})",
@@ -90,9 +90,17 @@ def agree_terms(
     return Terms(file, [*range(first, budget, size), budget], tests, points, replayed, summary)
 
 
+def _physics_digest(config: Config) -> str:
+    """It stays the same when the project moves. z-momentum is left out, as it changes no plane problem."""
+    physics = config.physics
+    indicators = [plugins.short_name(spec) for spec in physics.indicators]
+    conserved = [total for total in physics.conserved if total != "momentum_z"]
+    return digest(physics.model_dump() | {"indicators": indicators, "conserved": conserved})
+
+
 def _split(
-    runs: list[StoredRun], tests: list[StoredRun], count: int | None, budget: int
-) -> tuple[list[StoredRun], list[StoredRun]]:
+    runs: list[Sample], tests: list[Sample], count: int | None, budget: int
+) -> tuple[list[Sample], list[Sample]]:
     """The held-out runs, drawn from the pool unless they are given, and the rest of the pool."""
     if not tests:
         count = max(2, min(POOL_HELD_OUT, len(runs) // 5)) if count is None else count

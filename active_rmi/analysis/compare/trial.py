@@ -1,9 +1,10 @@
 """One campaign of a comparison: it works in rounds, and is scored on the held-out runs after each."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,19 @@ import numpy as np
 from active_rmi.config import Config
 from active_rmi.data.fields import Layout
 from active_rmi.data.run import State, point_key
+from active_rmi.data.sample import Sample
 from active_rmi.data.space import Params
-from active_rmi.errors import ActiveRmiError
+from active_rmi.errors import ActiveRmiError, OutputError
 from active_rmi.executors.slot import Slot
 from active_rmi.io.atomic import read_json, write_json
 from active_rmi.store import Store
-from active_rmi.workflows.evaluation.held_out import StoredRun
 from active_rmi.workflows.evaluation.run_cache import cached_id, reserve
 from active_rmi.workflows.learners import new_learner
 
-REMEMBERED_BYTES = 1e9
+REMEMBERED_BYTES = 2e9  # counted in double precision
 POLL_SECONDS = 0.2
 
-_remembered: dict[tuple[Path, int], np.ndarray] = {}  # held-out fields, for this process's later trials
+_remembered: dict[str, np.ndarray] = {}  # held-out fields, for this process's later trials
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,8 @@ class Trial:
     config: Config
     layout: Layout
     budgets: list[int]  # where each round ends
-    held_out: list[StoredRun]
-    pool: list[StoredRun] | None  # to replay; or else
+    held_out: list[Sample]
+    pool: list[Sample] | None  # to replay; or else
     cache: Path  # the simulations that all trials share
 
     def record(self) -> dict[str, Any]:
@@ -60,7 +61,7 @@ def run_trial(trial: Trial) -> None:
 
         def tell() -> None:
             ended = [(row["params"], obtain(row["params"])) for row in record["proposals"]]
-            samples = [run.sample(config, trial.layout) for _, run in ended if run]
+            samples = [run for _, run in ended if run]
             learner.tell(trial.layout, samples, [params for params, run in ended if run is None])
 
         tell()
@@ -70,28 +71,35 @@ def run_trial(trial: Trial) -> None:
                 {"params": p.params, "origin": p.origin, "scores": p.scores} for p in proposals
             ]
             tell()
-            predictions = learner.model().means([run.params for run in trial.held_out])
-            errors = measure(predictions, _truths(trial)).by_run
+            model = learner.model()
+            predictions = model.means([run.params for run in trial.held_out])
+            errors = measure(model.data, predictions, _in_memory(trial.held_out)).by_run
             record["curve"].append({"runs": budget, "mean": errors.mean(), "worst": errors.max()})
             shared = all(row["origin"] == "initial" for row in record["proposals"])
             write_json(trial.first_round_file if shared else trial.file, record | {"state": learner.state})
 
 
-def _truths(trial: Trial) -> Iterator[np.ndarray]:
-    keys = [(run.file, run.file.stat().st_mtime_ns) for run in trial.held_out]
-    for stale in _remembered.keys() - set(keys):
+def _in_memory(held_out: list[Sample]) -> list[Sample]:
+    if 8 * sum(math.prod(run.layout.shape) for run in held_out) > REMEMBERED_BYTES:
+        return held_out
+    for stale in _remembered.keys() - {run.key for run in held_out}:
         del _remembered[stale]
-    for key, run in zip(keys, trial.held_out, strict=True):
-        values = _remembered.get(key)
-        if values is None or values.shape != trial.layout.shape:
-            values = run.read(trial.config, trial.layout).values
-            if values.nbytes * len(keys) <= REMEMBERED_BYTES:
-                _remembered[key] = values
-        yield values
+    for run in held_out:
+        if run.key not in _remembered:
+            _remembered[run.key] = run.read(np.arange(len(run.layout.t)))
+    return [replace(run, read=_remembered[run.key].__getitem__) for run in held_out]
+
+
+def _if_it_fits(run: Sample, layout: Layout) -> Sample | None:
+    try:
+        layout.check_resamples(run.layout)
+    except OutputError:
+        return None
+    return run
 
 
 @contextmanager
-def _source(trial: Trial) -> Iterator[Callable[[Params], StoredRun | None]]:
+def _source(trial: Trial) -> Iterator[Callable[[Params], Sample | None]]:
     """A way to get the run at a point, or None if it failed."""
     if trial.pool is not None:
         by_point = {point_key(run.params): run for run in trial.pool}
@@ -100,7 +108,7 @@ def _source(trial: Trial) -> Iterator[Callable[[Params], StoredRun | None]]:
     cache = Store(trial.cache)
     with closing(Slot(trial.config.execution.cores)) as slot:
 
-        def obtain(params: Params) -> StoredRun | None:
+        def obtain(params: Params) -> Sample | None:
             run_id = cached_id(params)
             if reserve(cache, params):
                 attempt = cache.new_attempt(run_id)
@@ -109,6 +117,6 @@ def _source(trial: Trial) -> Iterator[Callable[[Params], StoredRun | None]]:
                     raise ActiveRmiError(f"The run in {attempt.folder} was lost. Run the same command again.")
             while (run := cache.run(run_id)).state is State.PENDING:  # another trial is simulating it
                 time.sleep(POLL_SECONDS)
-            return StoredRun(params, run.file, True) if run.file else None
+            return _if_it_fits(cache.sample(run), trial.layout) if run.file else None
 
         yield obtain

@@ -34,7 +34,16 @@ def invert(
 ) -> "Inversion":
     """The parameters and time that explain a frame: a file, arrays by name, or one array.
 
-    Cells are hidden where they are NaN, or `mask` is true. `noise` is a standard deviation.
+    Args:
+        campaign: A Campaign, or its folder.
+        observed: The frame. Cells that are NaN are hidden.
+        fields: Those to use. By default, all that it has.
+        frame: Which of its frames, if it has several.
+        mask: True where a cell is hidden.
+        known: The parameters that are not sought.
+        time: The frame's, if it is known.
+        noise: Its standard deviation, in the field's units: one number, or one for each field.
+        report: Is told of progress.
     """
     campaign = opened(campaign)
     layout, space = layout_of(campaign), campaign.store.config.space
@@ -42,8 +51,11 @@ def invert(
     fixed, levels = _known(known or {}, space), _noise(noise, observation, layout)
     if time is not None:
         layout.time_stencil([time])
-    cells, unknowns = np.isfinite(observation.values).sum(), space.dimension - len(fixed) + (time is None)
-    if cells <= unknowns:
+    cells, unknowns = (
+        np.isfinite(observation.values).sum(),
+        space.dimension - len(fixed) + (time is None and len(layout.t) > 1),
+    )
+    if cells < max(unknowns, 1) + bool(layout.domain.shape):  # in space, one more shows the noise
         raise InputError(f"{cells} observed values cannot fix {unknowns} unknowns. Unmask more cells.")
     model = campaign.model()
     from active_rmi.analysis.invert.problem import Problem
@@ -60,7 +72,7 @@ def _observation(
     if isinstance(observed, Path | str):
         arrays, frame = read_observed(Path(observed).expanduser(), layout, frame)
     elif isinstance(observed, Fields):
-        arrays = {name: observed[name] for name in (*observed.layout.axes, *observed.layout.names)}
+        arrays = {name: observed[name] for name in (*observed.layout.domain.arrays, *observed.layout.names)}
     else:
         arrays = dict(observed) if isinstance(observed, Mapping) else {UNNAMED: observed}
     if mask is not None:

@@ -7,25 +7,26 @@ This gives the shift that the miss would cause in each unknown.
 
 import numpy as np
 from scipy.interpolate import BarycentricInterpolator
-from scipy.stats import norm
 
-from active_rmi.analysis.intervals import Doubt, reach
+from active_rmi.analysis.intervals import RelativeStd, reach
 from active_rmi.analysis.invert.fitting import Fit
 from active_rmi.analysis.invert.problem import Problem
 from active_rmi.data.fields import Fields
 from active_rmi.data.progress import Report
-from active_rmi.learner.model import COVERAGE
+from active_rmi.learner.uncertainty.cross_validation import HALF_WIDTH
 
 RUNS = 20
-NUGGET = 0.2  # of the typical doubt: what is left beside a run
-BETWEEN_FRAMES = 0.06  # of their spacing: the doubt in time from what moves too fast for the frames to show
+NUGGET = 0.2  # of the typical std: what is left beside a run
+BETWEEN_FRAMES = (
+    0.06  # of their spacing: the uncertainty in time from what moves too fast for the frames to show
+)
 RIDGE = 1e-12
 
 
 class Calibration:
     def __init__(self, problem: Problem, best: Fit, moves: np.ndarray, report: Report) -> None:
         self._problem, self._moves = problem, moves
-        self._doubt, self.weights = Doubt(problem.model), problem.weights(best.residual)
+        self._std, self.weights = RelativeStd(problem.model), problem.weights(best.residual)
         runs, time = problem.model.validated_runs, problem.time_of(best.state)
         places = np.unique(np.linspace(0, len(runs) - 1, RUNS).round().astype(int))
         squares, shifts = [], []
@@ -33,30 +34,30 @@ class Calibration:
             if done % 5 == 0:
                 report("Calibrating", done, len(places))
             params = problem.model.data.samples[runs[place]].params
-            miss = self._simulated(runs[place], time) - problem.predicted(params, time, runs[place])
+            miss = np.nan_to_num(
+                self._simulated(runs[place], time) - problem.predicted(params, time, runs[place])
+            )
             slopes, covariance = self._linearised(problem.state(params, time))
-            doubt = self._doubt.left_out[place] + NUGGET
-            squares.append(problem.means(miss**2) / doubt**2)
+            std = self._std.left_out[place] + NUGGET
+            squares.append(problem.means(miss**2) / std**2)
             shifts.append(
-                covariance @ slopes.T @ (self.weights * miss) / np.sqrt(covariance.diagonal()) / doubt
+                covariance @ slopes.T @ (self.weights * miss) / np.sqrt(covariance.diagonal()) / std
             )
         self._sizes, self._shift = np.sqrt(squares), reach(np.array(shifts))
 
     def model_error(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
         """Each field's root-mean-square error here: the usual one, and the largest to be expected."""
-        doubt = self._doubt_at(fit)
-        return doubt * np.median(self._sizes, axis=0), doubt * np.maximum(
-            self._sizes.max(0), reach(self._sizes)
-        )
+        std = self._std_at(fit)
+        return std * np.median(self._sizes, axis=0), std * np.maximum(self._sizes.max(0), reach(self._sizes))
 
     def half_widths(self, fit: Fit, noise: np.ndarray) -> np.ndarray:
         """Of each part of the state, at 90%. `noise` is each field's standard deviation."""
         problem = self._problem
         slopes, covariance = self._linearised(fit.state)
         scatter = self.weights * np.repeat(noise, problem.counts)
-        by_noise = norm.ppf(0.5 + COVERAGE / 2) * np.linalg.norm((covariance @ slopes.T) * scatter, axis=1)
+        by_noise = HALF_WIDTH * np.linalg.norm((covariance @ slopes.T) * scatter, axis=1)
         leverage = np.sqrt(covariance.diagonal())
-        by_model = self._doubt_at(fit) * self._shift * leverage
+        by_model = self._std_at(fit) * self._shift * leverage
         # A slope that does less over the whole range than the model errs may be nothing but that error.
         error = np.linalg.norm(self.weights * np.repeat(self.model_error(fit)[0], problem.counts))
         widths = np.zeros(len(fit.state))
@@ -65,8 +66,8 @@ class Calibration:
             widths[-1] = np.hypot(widths[-1], BETWEEN_FRAMES / (len(problem.times) - 1))
         return widths
 
-    def _doubt_at(self, fit: Fit) -> float:
-        return float(self._doubt(fit.state[None, :-1])[0]) + NUGGET
+    def _std_at(self, fit: Fit) -> float:
+        return float(self._std(fit.state[None, :-1])[0]) + NUGGET
 
     def _linearised(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         slopes = self.weights[:, None] * self._problem.slopes(state, self._moves)
@@ -77,5 +78,5 @@ class Calibration:
         """By a cubic through the nearest frames, so that the model's straight line between two is charged."""
         data = self._problem.model.data
         frames = np.sort(np.abs(data.layout.t - time).argsort()[:4])
-        cells = self._problem.seen(Fields(data.layout.at(frames), data.samples[run].read(frames)))
+        cells = self._problem.seen(Fields(data.layout.at(frames), data.reader(data.samples[run], frames)))
         return BarycentricInterpolator(data.layout.t[frames], cells)(time) if len(frames) > 1 else cells[0]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import least_squares, lsq_linear
 from scipy.signal import find_peaks
-from scipy.stats import qmc
 
 from active_rmi.analysis.invert.problem import Problem
 from active_rmi.analysis.valleys import valleys
@@ -82,9 +81,7 @@ class Fitter:
 
     def _screen(self) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
         problem, space = self._problem, self._problem.model.data.space
-        rows = qmc.Sobol(space.dimension, rng=0).random(
-            SCREENED[min(problem.free[:-1].sum(), len(SCREENED) - 1)]
-        )
+        rows = space.sobol(SCREENED[min(problem.free[:-1].sum(), len(SCREENED) - 1)], 0)
         points = space.to_unit(space.from_unit(row, clip=False) | problem.known for row in rows)
         points = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
         times, scans = problem.times if problem.time is None else np.array([problem.time]), []

@@ -28,7 +28,9 @@ class Problem:
 
     @cached_property
     def visible(self) -> np.ndarray:
-        return np.isfinite(self.observation.values)
+        """(fields, cells): those that were observed, and for which the model has a value."""
+        centre = self.model.fields(self.model.data.space.centre, self.times[:1].tolist(), holes=False)
+        return np.isfinite(self.observation.values) & np.isfinite(self.observation.cells_of(centre)[0])
 
     @cached_property
     def observed(self) -> np.ndarray:
@@ -37,13 +39,13 @@ class Problem:
 
     @cached_property
     def counts(self) -> np.ndarray:
-        return self.visible.sum(axis=(1, 2))
+        return self.visible.sum(axis=1)
 
     @cached_property
     def spans(self) -> np.ndarray:
         data = self.model.data
         spans = data.ranges[[data.layout.names.index(name) for name in self.observation.layout.names]]
-        return np.where(spans > 0, spans, 1.0)
+        return np.where(spans > 0, spans, self.means(np.abs(self.observed)) + 1e-150)
 
     @cached_property
     def free(self) -> np.ndarray:
@@ -79,7 +81,7 @@ class Problem:
         return cells if self.visible.all() else cells.compress(self.visible.ravel(), axis=1)
 
     def predicted(self, params: Params, time: float, without: int | None = None) -> np.ndarray:
-        return self.seen(self.model.fields(params, [time], without))[0].astype(float)
+        return self.seen(self.model.fields(params, [time], without, holes=False))[0].astype(float)
 
     def residual(self, state: np.ndarray) -> np.ndarray:
         return self.observed - self.predicted(self.params(state), self.time_of(state))
@@ -98,7 +100,7 @@ class Problem:
 
     def scan(self, params: Params, times: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
         """Times at and between the given ones, and the cost at each, for the price of one prediction."""
-        misses = self.seen(self.model.fields(params, times)) - self.observed.astype(np.float32)
+        misses = self.seen(self.model.fields(params, times, holes=False)) - self.observed
         squares, products = self.means(misses**2), self.means(misses[:-1] * misses[1:])
         share = (np.arange(SUBFRAMES) / SUBFRAMES)[:, None]
         between = (

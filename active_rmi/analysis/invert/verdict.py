@@ -11,7 +11,6 @@ from active_rmi.analysis.invert.fitting import Fit, Fitter
 from active_rmi.analysis.invert.problem import CLOSE_ENOUGH, Problem
 from active_rmi.data.progress import Report, silent
 from active_rmi.data.space import Params
-from active_rmi.learner.uncertainty.failures import LIKELY_FAILURE
 
 MARGIN = 1.5  # on the largest left-out error, before a fit is said to explain nothing
 CHANCE_SIGMAS = 4
@@ -99,16 +98,12 @@ class _Judge:
         widths = self._calibration.half_widths(fit, self.noise)
         low, high = (np.clip(fit.state + sign * widths, 0, 1) for sign in (-1, 1))
         params, lows, highs = map(problem.params, (fit.state, low, high))
-        warnings = [
-            f"{sentence} This is an extrapolation." for sentence in problem.model.data.space.outside(params)
-        ]
+        warnings = problem.model.warnings(params)
         for axis, name in enumerate([*params, "The time"]):
             if problem.smooth[axis] and high[axis] - low[axis] == 1:
                 warnings.append(f"{name} is not determined by this observation.")
             elif problem.smooth[axis] and not 1e-6 < fit.state[axis] < 1 - 1e-6:
                 warnings.append(f"{name} is at a bound of the campaign, and the truth may lie beyond it.")
-        if problem.model.failures.chance(fit.state[None, :-1])[0] >= LIKELY_FAILURE:
-            warnings.append("Simulations near this point have failed.")
         return Explanation(
             params=params,
             time=problem.time_of(fit.state),
@@ -136,6 +131,9 @@ def _roughness(problem: Problem, residual: np.ndarray) -> np.ndarray:
 
     def along(cells: np.ndarray) -> float:
         cells = cells[np.isfinite(cells)]
-        return float(np.sqrt(np.mean(np.diff(cells) ** 2) / 2) if len(cells) > 1 else abs(cells[0]))
+        return float(np.sqrt(np.mean(np.diff(cells) ** 2) / 2) if len(cells) > 1 else 0)
 
-    return np.array([min(along(grid), along(grid.T)) for grid in grids])
+    blocks = grids.reshape(len(grids), *problem.observation.layout.domain.shape or (1,))
+    return np.array(
+        [min(along(np.moveaxis(block, axis, -1)) for axis in range(block.ndim)) for block in blocks]
+    )

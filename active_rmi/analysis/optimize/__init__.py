@@ -14,6 +14,7 @@ from active_rmi.analysis.lookup import (
     layout_of,
     opened,
 )
+from active_rmi.data.fields import Layout
 from active_rmi.data.progress import Report, silent
 from active_rmi.data.quantity import Quantity
 from active_rmi.data.run import Proposal, Run, State, spent
@@ -83,7 +84,9 @@ def optimize(
     settled = False
     if budget is not None:
         for first in [run for run in campaign.store.runs() if run.file][:1]:
-            _design(campaign, aim, first)  # so that a quantity which cannot be measured costs nothing
+            _design(
+                campaign, aim, first, layout_of(campaign)
+            )  # so that a quantity which cannot be measured costs nothing
         spend(budget, strategy=aim)
     else:
         layout_of(campaign)
@@ -100,8 +103,8 @@ def optimize(
             settled = not (interrupted or proposals)
             if not settled:
                 spend(spent(runs) + len(proposals), first=proposals)
-    runs = campaign.store.runs()
-    designs = [_design(campaign, aim, run) for run in runs]
+    runs, layout = campaign.store.runs(), layout_of(campaign)
+    designs = [_design(campaign, aim, run, layout) for run in runs]
     simulated = [design for design in designs if design.simulated is not None]
     outside = campaign.config.space.outside
     return Optimum(
@@ -153,13 +156,11 @@ def _promising(campaign: Campaign, aim: Aim, count: int, report: Report) -> list
     ]
 
 
-def _design(campaign: Campaign, aim: Aim, run: Run) -> Design:
-    from active_rmi.io.runfile import read_fields
-
+def _design(campaign: Campaign, aim: Aim, run: Run, layout: Layout) -> Design:
     design = _foretold(run) if run.origin == aim.__name__ else Design(run.params)
-    if not (file := run.file):
+    if not run.file:
         return replace(design, run=run.id, failure=run.reason)
-    value = aim.quantity.of_run(run.params, layout_of(campaign), lambda at: read_fields(file, at).values)
+    value = aim.quantity.of_run(campaign.store.sample(run), layout)
     return replace(design, run=run.id, simulated=value)
 
 

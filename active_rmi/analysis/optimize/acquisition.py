@@ -23,7 +23,7 @@ class Goal:
         if menu is not self._menu:  # one search serves a whole batch
             self._search_afresh(menu)
         found = self._shortlist
-        # A pending run is believed to give what is predicted, and it removes the doubt around it.
+        # A pending run is believed to give what is predicted, and it removes the uncertainty around it.
         belief = self._estimator.belief(np.vstack([found.points, menu.unseen]))
         before = belief.variance()
         for index in range(len(menu.unseen)):
@@ -44,7 +44,7 @@ class Goal:
         data = menu.model.data
         for sample in data.samples:
             if sample.key not in self._values:
-                self._values[sample.key] = self._quantity.of_run(sample.params, data.layout, sample.read)
+                self._values[sample.key] = self._quantity.of_run(sample, data.layout)
         values = np.array([self._values[sample.key] for sample in data.samples])
         self._estimator = Estimator(menu.model, self._quantity, values)
         self._search = Search(self._estimator, maximize=self._maximize, exploring=True)

@@ -13,13 +13,12 @@ from botorch.models.model import Model as BotorchModel
 from botorch.posteriors import GPyTorchPosterior
 from gpytorch.distributions import MultivariateNormal
 from scipy.optimize import minimize
-from scipy.stats import norm, qmc
 from torch import Tensor
 
 from active_rmi.analysis.quantities.estimator import Estimator
 from active_rmi.analysis.valleys import valleys
 from active_rmi.data.progress import Report, silent
-from active_rmi.learner.model import COVERAGE
+from active_rmi.learner.uncertainty.cross_validation import HALF_WIDTH
 from active_rmi.learner.uncertainty.failures import LIKELY_FAILURE
 
 SCREENED, SCREENED_DIRECTLY = 256, 4096
@@ -58,7 +57,7 @@ class Search:
         dimension = self._model.data.space.dimension
         count = breadth * (SCREENED if self._estimator.cost else SCREENED_DIRECTLY)
         best_runs = self._model.data.points[np.argsort(self._sign * self._estimator.values)[:DESCENTS]]
-        screened = np.vstack([hints, best_runs, qmc.Sobol(dimension, rng=rng).random(count)])
+        screened = np.vstack([hints, best_runs, self._model.data.space.sobol(count, rng)])
         blocks = np.array_split(screened, count // (BLOCK if self._estimator.cost else SCREENED_DIRECTLY))
         for done, block in enumerate(blocks):
             report("Screening", done, len(blocks))
@@ -85,7 +84,7 @@ class Search:
         """Over the best run and the values `promised` by pending ones, less the chance of a crash."""
         known = self._estimator.values
         best, unit = min([self._best, *(self._sign * promised)]), known.std() or np.abs(known).max() or 1
-        moments = np.column_stack([self._sign * values - best, half_widths / norm.ppf(0.5 + COVERAGE / 2)])
+        moments = np.column_stack([self._sign * values - best, half_widths / HALF_WIDTH])
         acquisition = LogExpectedImprovement(_Moments(), best_f=0.0, maximize=False)
         gain = acquisition(torch.as_tensor(moments / unit)[:, None]).numpy()
         chance = self._model.failures.chance(points)

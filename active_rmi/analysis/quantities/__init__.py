@@ -16,6 +16,7 @@ from active_rmi.analysis.lookup import (
 from active_rmi.config import override
 from active_rmi.data.progress import Report, silent
 from active_rmi.data.run import point_key
+from active_rmi.data.sample import Sample
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.workflows.evaluation.held_out import HeldOut
@@ -23,7 +24,6 @@ from active_rmi.workflows.evaluation.scores import unseen_runs
 
 if TYPE_CHECKING:
     from active_rmi.analysis.quantities.estimator import Estimator
-    from active_rmi.learner import Sample
 
 MAX_POINTS = 100_000
 BLOCK = 128
@@ -96,7 +96,7 @@ def quantities(
             method=estimator.method,
             runs=len(estimator.values),
             std=float(estimator.values.std()),
-            cross_validated={method: _score(trial.misses) for method, trial in estimator.trials.items()},
+            cross_validated={method: _score(errors.misses) for method, errors in estimator.left_out.items()},
             held_out=held_out_scores(estimator, tests) if tests else {},
             values=_values(estimator, checked, report),
         )
@@ -104,9 +104,9 @@ def quantities(
     }
 
 
-def held_out_scores(estimator: "Estimator", tests: list["Sample"]) -> dict[str, Score]:
+def held_out_scores(estimator: "Estimator", tests: list[Sample]) -> dict[str, Score]:
     data = estimator.model.data
-    truth = np.array([estimator.quantity.of_run(test.params, data.layout, test.read) for test in tests])
+    truth = np.array([estimator.quantity.of_run(test, data.layout) for test in tests])
     ways = estimator.predict_each_way(data.space.to_unit(test.params for test in tests))
     return {method: _score(truth - values, half_widths) for method, (values, half_widths) in ways.items()}
 
@@ -118,8 +118,6 @@ def _score(misses: np.ndarray, half_widths: np.ndarray | None = None) -> Score:
 
 
 def _values(estimator: "Estimator", points: list[Params], report: Report) -> list[Value]:
-    from active_rmi.learner.uncertainty.failures import LIKELY_FAILURE
-
     model, values = estimator.model, []
     space = model.data.space
     simulated = dict(zip((point_key(s.params) for s in model.data.samples), estimator.values, strict=True))
@@ -128,10 +126,9 @@ def _values(estimator: "Estimator", points: list[Params], report: Report) -> lis
             report(estimator.quantity.name, start, len(points))
         block = points[start : start + BLOCK]
         rows = space.to_unit(block)
-        predicted = zip(block, *estimator.predict(rows), model.failures.chance(rows), strict=True)
-        for params, value, half_width, chance in predicted:
-            warnings = [f"{sentence} This is an extrapolation." for sentence in space.outside(params)]
-            warnings += ["Simulations near this point have failed."] * bool(chance >= LIKELY_FAILURE)
+        predicted = zip(block, *estimator.predict(rows), strict=True)
+        for params, value, half_width in predicted:
+            warnings = model.warnings(params)
             if known := point_key(params) in simulated:
                 value, half_width, warnings = simulated[point_key(params)], 0, []
             low, high = float(value - half_width), float(value + half_width)

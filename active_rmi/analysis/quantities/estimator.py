@@ -1,7 +1,7 @@
 """Predicts a quantity with an interval, by whichever of three methods cross-validates best.
 
 fields     the quantity of the predicted fields, g
-corrected  g + doubt × (a + b g), with the line fitted to the misses of g on left-out runs
+corrected  g + std × (a + b g), with the line fitted to the misses of g on left-out runs
 direct     a GP through the quantity itself
 """
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from active_rmi.analysis.intervals import Doubt, reach
+from active_rmi.analysis.intervals import RelativeStd, reach
 from active_rmi.analysis.quantities.scalar_gp import ScalarGP
 from active_rmi.data.quantity import Quantity
 from active_rmi.errors import InputError
@@ -45,26 +45,26 @@ class Estimator:
         self.model, self.quantity = model, quantity
         data, runs = model.data, model.validated_runs
         if values is None:
-            values = np.array([quantity.of_run(s.params, data.layout, s.read) for s in data.samples])
+            values = np.array([quantity.of_run(sample, data.layout) for sample in data.samples])
         self.values = values
         self._times = data.layout.t[quantity.frames(data.layout)].tolist()
-        self._direct, self._doubt = ScalarGP(data.points, values), Doubt(model)
+        self._direct, self._std = ScalarGP(data.points, values), RelativeStd(model)
         self._floor = RESOLUTION * np.abs(values).max() + 1e-150
 
         direct, direct_std = self._direct.left_out(runs)
         seen = np.array([self._of_fields(data.points[run], run) for run in runs])
         seen = np.where(np.isnan(seen), direct, seen)
         misses = values[runs] - seen
-        self._nugget = _nugget(misses, self._doubt.left_out)
-        doubt = self._doubt.left_out + self._nugget
-        self.trials = {"fields": LeftOutErrors(misses, doubt)}
+        self._nugget = _nugget(misses, self._std.left_out)
+        std = self._std.left_out + self._nugget
+        self.left_out = {"fields": LeftOutErrors(misses, std)}
         if len(runs) >= FEWEST_TO_CORRECT:
-            self._line = _line(seen, misses / doubt)
+            self._line = _line(seen, misses / std)
             others = ~np.eye(len(runs), dtype=bool)
-            lines = [_line(seen[kept], (misses / doubt)[kept])(seen[~kept]) for kept in others]
-            self.trials["corrected"] = LeftOutErrors(misses - doubt * np.concatenate(lines), doubt)
-        self.trials["direct"] = LeftOutErrors(values[runs] - direct, direct_std)
-        self.method = min(self.trials, key=lambda name: HANDICAPS[name] * self.trials[name].error)
+            lines = [_line(seen[kept], (misses / std)[kept])(seen[~kept]) for kept in others]
+            self.left_out["corrected"] = LeftOutErrors(misses - std * np.concatenate(lines), std)
+        self.left_out["direct"] = LeftOutErrors(values[runs] - direct, direct_std)
+        self.method = min(self.left_out, key=lambda name: HANDICAPS[name] * self.left_out[name].error)
 
     @property
     def cost(self) -> int:
@@ -80,26 +80,26 @@ class Estimator:
     def predict_each_way(self, points: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         direct, direct_std = self._direct.predict(points)
         seen = np.array([self._of_fields(point) for point in points])
-        doubt = self._doubt(points) + self._nugget
+        std = self._std(points) + self._nugget
         seen = np.where(np.isnan(seen), direct, seen)
-        ways = {"fields": (seen, doubt), "direct": (direct, direct_std)}
-        if "corrected" in self.trials:
-            ways["corrected"] = seen + doubt * self._line(seen), doubt
-        return {name: self._with_reach(name, *ways[name]) for name in self.trials}
+        ways = {"fields": (seen, std), "direct": (direct, direct_std)}
+        if "corrected" in self.left_out:
+            ways["corrected"] = seen + std * self._line(seen), std
+        return {name: self._with_reach(name, *ways[name]) for name in self.left_out}
 
     def rms_error(self, half_widths: np.ndarray) -> float:
         """The root-mean-square error over points with these intervals: no less than on the left-out runs."""
-        trial = self.trials[self.method]
-        scores = trial.misses / trial.scales
+        errors = self.left_out[self.method]
+        scores = errors.misses / errors.scales
         expected = np.square(scores).mean() * np.square(half_widths / (reach(scores) or 1)).mean()
-        return float(np.sqrt(max(expected, np.square(trial.misses).mean())))
+        return float(np.sqrt(max(expected, np.square(errors.misses).mean())))
 
     def belief(self, points: np.ndarray) -> Belief:
         return (self._direct if self.method == "direct" else self.model.surrogate).belief(points)
 
     def _with_reach(self, method: str, mean: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        trial = self.trials[method]
-        return mean, reach(trial.misses / trial.scales) * scale + self._floor
+        errors = self.left_out[method]
+        return mean, reach(errors.misses / errors.scales) * scale + self._floor
 
     def _of_fields(self, point: np.ndarray, without: int | None = None) -> float:
         """NaN where the predicted fields lack what the quantity looks for, as a blurred front may."""
@@ -110,12 +110,12 @@ class Estimator:
             return math.nan
 
 
-def _nugget(misses: np.ndarray, doubt: np.ndarray) -> float:
-    """The doubt that remains beside a run, where a quantity is rougher than the fields are.
+def _nugget(misses: np.ndarray, std: np.ndarray) -> float:
+    """The `std` that remains beside a run, where a quantity is rougher than the fields are.
 
     It is the one under which the misses are likeliest, as draws from Laplace's distribution.
     """
-    scales = doubt + NUGGETS[:, None]
+    scales = std + NUGGETS[:, None]
     misfit = np.log((np.abs(misses) / scales).mean(axis=1) + 1e-300) + np.log(scales).mean(axis=1)
     return float(NUGGETS[misfit.argmin()])
 

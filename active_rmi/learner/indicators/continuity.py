@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool1d, avg_pool2d, avg_pool3d
 
 from active_rmi.data.evidence import Evidence
 from active_rmi.learner.divergence import Divergence
@@ -22,23 +22,26 @@ def weak_continuity(evidence: Evidence) -> float | None:
     residual = _residual(evidence)
     if residual is None:
         return None
+    pool = (avg_pool1d, avg_pool2d, avg_pool3d)[residual.ndim - 2]
     box = [max(1, cells // BOXES_ALONG_AN_AXIS) for cells in residual.shape[1:]]
-    return float(avg_pool2d(residual, box).abs().mean())
+    return float(pool(residual[:, None], box).abs().mean())
 
 
 @lru_cache(maxsize=1)
 def _residual(evidence: Evidence) -> torch.Tensor | None:
-    """(pairs, ny, nx) without the border cells, in density ranges per whole history."""
+    """(pairs, *shape) without the border cells, in density ranges per whole history, times cells' sizes."""
     layout, first, second = evidence.fields.layout, evidence.pairs, evidence.pairs + 1
-    axes = "x" if layout.y is None else "xy"
-    density, velocities = evidence.role("density"), [evidence.role(f"velocity_{axis}") for axis in axes]
-    if density is None or any(v is None for v in velocities) or not (len(first) and Divergence.suits(layout)):
+    domain, roles = layout.domain, ["density", *(f"velocity_{axis}" for axis in reversed(layout.domain.axes))]
+    if not (set(roles) <= set(evidence.roles) and len(first) and Divergence.suits(domain)):
         return None
-    flux = np.stack([density * velocity for velocity in velocities], axis=1)
-    steps = (layout.t[second] - layout.t[first]).astype(np.float32)[:, None, None]
-    divergence = Divergence(layout)
-    residual = divergence(torch.from_numpy(flux[first] + flux[second]) / 2)
-    residual += torch.from_numpy((density[second] - density[first]) / steps)
-    return divergence.inner(residual) * (
-        np.ptp(layout.t) / (evidence.ranges[evidence.roles["density"]] or 1.0)
-    )
+    density, *velocities = (evidence.fields[evidence.roles[role]] for role in roles)
+    # Made free of units before they are narrowed to float32.
+    duration, length = float(np.ptp(layout.t)), max(float(np.ptp(axis)) for axis in domain.axes.values())
+    density = density / (evidence.ranges[evidence.roles["density"]] or 1.0)
+    flux = np.stack([density * (velocity * (duration / length)) for velocity in velocities], axis=1)
+    steps = ((layout.t[second] - layout.t[first]) / duration).reshape(-1, *[1] * len(domain.shape))
+    divergence = Divergence(domain.moved(domain.positions / length))
+    residual = divergence(torch.from_numpy(flux[first] + flux[second]).float() / 2)
+    residual += torch.from_numpy(density[second] - density[first]).float() / torch.from_numpy(steps).float()
+    sizes = divergence.inner(torch.from_numpy(domain.weights.reshape(domain.shape)))
+    return divergence.inner(residual) * (sizes / sizes.mean()).float()

@@ -9,4 +9,6 @@ def inadmissible(evidence: Evidence) -> float | None:
     name = evidence.roles.get("density")
     if name is None:
         return None
-    return float(-np.minimum(evidence.unclipped[name], 0).mean() / (evidence.ranges[name] or 1.0))
+    return float(
+        evidence.means(-np.minimum(evidence.unclipped[name], 0)).mean() / (evidence.ranges[name] or 1.0)
+    )

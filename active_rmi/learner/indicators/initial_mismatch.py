@@ -6,8 +6,10 @@ from active_rmi.data.evidence import Evidence
 
 
 def initial_mismatch(evidence: Evidence) -> float | None:
+    fields = evidence.fields
+    first = dict(zip(fields.layout.names, fields.flat[0], strict=True))
     misses = [
-        np.abs(evidence.fields[name][0] - known).mean() / evidence.ranges[name]
+        evidence.means(np.abs(first[name] - known.ravel()))[0] / evidence.ranges[name]
         for name, known in evidence.initial_state.items()
         if evidence.ranges.get(name)
     ]

@@ -13,19 +13,19 @@ from scipy.spatial.distance import cdist
 from active_rmi.learner.menu import Choice, Menu
 
 POWER = 1.5
-SPREAD_SHORTLIST, DOUBTFUL_SHORTLIST = 16, 8  # indicators cost a prediction, so only these get them
+SPREAD_SHORTLIST, UNCERTAIN_SHORTLIST = 16, 8  # indicators cost a prediction, so only these get them
 
 
 def hybrid(menu: Menu) -> Choice:
-    validation, doubt = menu.model.validation, menu.doubt
-    shortlist = np.union1d(menu.spread_subset(SPREAD_SHORTLIST), np.argsort(-doubt)[:DOUBTFUL_SHORTLIST])
+    validation, std = menu.model.validation, menu.std
+    shortlist = np.union1d(menu.spread_subset(SPREAD_SHORTLIST), np.argsort(-std)[:UNCERTAIN_SHORTLIST])
     signs = menu.signs(shortlist)
     by_uncertainty = np.array([validation.uncertainty_model.estimate(row) for row in signs])
     by_both = np.array([validation.error_model.estimate(row) for row in signs])
     # Other candidates take the physics factor of their neighbours on the shortlist.
     nearness = (cdist(menu.candidates, menu.candidates[shortlist]) + 1e-6) ** -4
     physics = np.exp(nearness @ np.log(by_both / by_uncertainty) / nearness.sum(axis=1))
-    error = physics * doubt * np.median(by_uncertainty / doubt[shortlist])
+    error = physics * std * np.median(by_uncertainty / std[shortlist])
     return largest_fall(menu, error, physics_factor=physics)
 
 

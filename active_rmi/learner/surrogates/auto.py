@@ -1,64 +1,126 @@
-"""The default: the local GP and POD + GP, stacked by their leave-one-run-out error."""
+"""The default: whichever blend of its members has the least leave-one-run-out error."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
-import torch
+from pydantic import Field
 
-from active_rmi.learner.dataset import Dataset, Part
-from active_rmi.learner.surrogates import Estimate, Surrogate, due_for_tuning
-from active_rmi.learner.surrogates.local import LocalGP
-from active_rmi.learner.surrogates.pod_gp import PodGP
+from active_rmi import plugins
+from active_rmi.errors import InputError
+from active_rmi.learner.dataset import Dataset
+from active_rmi.learner.selection import Selection
+from active_rmi.learner.surrogates import Estimate, Surrogate, build, due_for_tuning
 from active_rmi.learner.uncertainty.belief import Belief
 
 STACKING_RUNS = 16
 RESTACKING_GROWTH = 1.4
-SHARES = np.linspace(0, 1, 6)  # of the local GP
-WORTHWHILE = 0.98  # two models cost twice the time, so they must lower the error by at least this factor
+PARTS = 5  # shares are whole fifths
+WORTHWHILE = 0.98  # each further member costs its time, so it must lower the error by at least this factor
 
 
-class Auto:
-    name = "auto"
+class Auto(Surrogate):
+    def __init__(
+        self, members: Annotated[Sequence[str], Field(min_length=1, max_length=6)] = ("local-gp", "pod-gp")
+    ) -> None:
+        if "auto" in members:
+            raise InputError("learner.auto.members cannot list auto itself.")
+        self._offered = {plugins.short_name(spec): build(spec, self.context) for spec in members}
+        self.workers = max(member.workers for member in self._offered.values())
 
-    def fit(self, data: Dataset, state: dict[str, Any], rng: np.random.Generator | None) -> dict[str, Any]:
-        local, pod = LocalGP(), PodGP()
-        share, state = state.get("share", 0.0), dict(state)
-        possible = bool(data.initial_state(data.points[0]))
-        restacking = rng is not None and due_for_tuning(data, state, RESTACKING_GROWTH)
-        if possible and (restacking or share):
-            state["local"] = local.fit(data, state.get("local", {}), rng)
-        if restacking or not possible or share < 1:
-            state["pod"] = pod.fit(data, state.get("pod", {}), rng)
-        if not possible:
-            share = 0.0
-        elif restacking:
-            share = _best_share(data, local, pod)
-            state |= {"share": share, "tuned_on": len(data)}
-        members: list[tuple[float, Surrogate]] = [(share, local), (1 - share, pod)]
-        self._members = sorted((member for member in members if member[0]), key=lambda member: -member[0])
-        self.name = " + ".join(f"{s:.1f} {m.name}" if s < 1 else m.name for s, m in self._members)
-        return state
+    def unsuited(self, data: Dataset) -> str | None:
+        reasons = [member.unsuited(data) for member in self._offered.values()]
+        return " ".join(filter(None, reasons)) if all(reasons) else None
 
-    def predict(self, point: np.ndarray, part: Part, without: int | None = None) -> Estimate:
-        (share, first), *rest = ((s, member.predict(point, part, without)) for s, member in self._members)
-        if not rest:
-            return first
-        second = rest[0][1]
+    def fit(self, data: Dataset) -> None:
+        suited = [name for name, member in self._offered.items() if not member.unsuited(data)]
+        restacking = due_for_tuning(self, RESTACKING_GROWTH) or not set(suited) >= set(self.state["shares"])
+        fitted = suited if restacking else list(self.state["shares"])
+        for name in fitted:
+            self._prepared(name).fit(data)
+        self.state["members"] = self.state.get("members", {}) | {n: self._offered[n].state for n in fitted}
+        if restacking:
+            shares = _best_shares(data, [self._offered[name] for name in suited])
+            self.state |= {
+                "shares": {n: s for n, s in zip(suited, shares, strict=True) if s},
+                "tuned_on": len(data),
+            }
+        self._keep_those_in_use()
+
+    def restore(self, data: Dataset) -> None:
+        for name in self.state["shares"]:
+            self._prepared(name).restore(data)
+        self._keep_those_in_use()
+
+    def predict(self, point: np.ndarray, selection: Selection) -> np.ndarray:
+        return self.estimate(point, selection).mean
+
+    def estimate(self, point: np.ndarray, selection: Selection, without: int | None = None) -> Estimate:
+        parts = [(share, member.estimate(point, selection, without)) for share, member in self._members]
+        if len(parts) == 1:
+            return parts[0][1]
         return Estimate(
-            torch.lerp(second.mean, first.mean, share),
+            _blend([(share, part.mean) for share, part in parts]),
             # A geometric mean keeps its shape over the space, whatever units each model's uncertainty is in.
-            lambda: first.uncertainty() ** share * second.uncertainty() ** (1 - share),
-            lambda: torch.lerp(second.std(), first.std(), share),
+            lambda: math.prod(part.uncertainty() ** share for share, part in parts),
+            lambda: _blend([(share, part.std()) for share, part in parts]),
         )
 
     def belief(self, points: np.ndarray) -> Belief:
         return self._members[0][1].belief(points)
 
+    @property
+    def name(self) -> str:
+        return " + ".join(f"{s:.1f} {member.name}" if s < 1 else member.name for s, member in self._members)
 
-def _best_share(data: Dataset, local: Surrogate, pod: Surrogate) -> float:
-    errors = np.zeros(len(SHARES))
-    for run in data.some_runs(STACKING_RUNS):
-        start, end = (member.predict(data.points[run], data.sketched, run).mean for member in (pod, local))
-        errors += [data.sketch_error(data.miss(start.lerp(end, share), run)) for share in SHARES.tolist()]
-    errors[1:-1] /= WORTHWHILE
-    return float(SHARES[errors.argmin()])
+    @property
+    def unseen_runs(self) -> Sequence[int]:
+        return _unseen_by_all([member for _, member in self._members])
+
+    @property
+    def files(self) -> list[Path]:
+        return [file for _, member in self._members for file in member.files]
+
+    def frame_bytes(self) -> np.ndarray:
+        return np.sum([member.frame_bytes() for _, member in self._members], axis=0)
+
+    def identity(self) -> list[Any]:
+        return [member.identity() for member in self._offered.values()]
+
+    def _prepared(self, name: str) -> Surrogate:
+        return self._offered[name].prepared(self.data, self.state.get("members", {}).get(name, {}), self.rng)
+
+    def _keep_those_in_use(self) -> None:
+        shares = sorted(self.state["shares"].items(), key=lambda item: -item[1])
+        self._members = [(share, self._offered[name]) for name, share in shares]
+        self._offered = {name: self._offered[name] for name, _ in shares}  # the others' memory is freed
+        self.needs_runs = any(member.needs_runs for _, member in self._members)
+        self.continuous = all(member.continuous for _, member in self._members)
+
+
+def _blend(parts: list[tuple[float, np.ndarray]]) -> np.ndarray:
+    total = parts[0][0] * parts[0][1]
+    for share, values in parts[1:]:
+        total += share * values
+    return total
+
+
+def _unseen_by_all(members: list[Surrogate]) -> list[int]:
+    return sorted(set.intersection(*(set(member.unseen_runs) for member in members)))
+
+
+def _best_shares(data: Dataset, members: list[Surrogate]) -> list[float]:
+    if len(members) == 1:
+        return [1.0]
+    picks = combinations_with_replacement(range(len(members)), PARTS)
+    options = [(np.bincount(pick, minlength=len(members)) / PARTS).tolist() for pick in picks]
+    errors = np.zeros(len(options))
+    for run in data.spread_runs(STACKING_RUNS, _unseen_by_all(members)):
+        means = [member.estimate(data.points[run], data.subsample, run).mean for member in members]
+        blends = (_blend(list(zip(shares, means, strict=True))) for shares in options)
+        truth = data.truth(run)
+        errors += [data.error(data.encoding.decode(blend, data.subsample.cells), truth) for blend in blends]
+    return options[int((errors / WORTHWHILE ** np.count_nonzero(options, axis=1)).argmin())]

@@ -1,4 +1,4 @@
-"""The generator's uncertainty: a GP through the logarithms of its errors at the runs."""
+"""The uncertainty of a model that has none: a GP through the logarithms of its errors at the runs."""
 
 from dataclasses import asdict, replace
 from typing import Any
@@ -9,11 +9,12 @@ import torch
 from active_rmi.learner.gp import Hyperparameters, ParameterGP, tune
 from active_rmi.learner.uncertainty.belief import GaussianBelief
 
-LENGTH_BOUNDS = (0.15, 0.7)  # a few errors cannot show less, and under more no point would be news
+# With few runs a shorter length scale cannot be identified, and a longer one makes every point look known.
+LENGTH_BOUNDS = (0.15, 0.7)
 BELIEF_NOISE = 1e-3  # a run settles its own point, however much the errors scatter
 
 
-def fit_doubt(
+def fit_error_gp(
     points: np.ndarray, errors: np.ndarray, unseen: np.ndarray, rng: np.random.Generator
 ) -> dict[str, Any]:
     """Runs that it trained on show where it is weak, and `unseen` ones by how much those flatter it."""
@@ -26,7 +27,7 @@ def fit_doubt(
     return {"points": points.tolist(), "logs": logs.tolist(), "kernel": asdict(hyper)}
 
 
-class Doubt:
+class ErrorGP:
     def __init__(self, record: dict[str, Any], all_points: np.ndarray) -> None:
         points, logs = (torch.tensor(record[name], dtype=torch.float64) for name in ("points", "logs"))
         self._level, self._centred = logs.mean(), logs - logs.mean()

@@ -1,6 +1,6 @@
 """What is learned from predicting each run without itself."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,9 +11,12 @@ from active_rmi.learner.uncertainty.error_model import UNCERTAINTY, ErrorModel, 
 
 @dataclass(frozen=True)
 class Validation:
+    runs: list[str]  # their keys, in the order of `signs` and `errors`
     signs: list[Signs]
     errors: np.ndarray
     std_factors: list[float]  # for each field: what makes the 90% intervals hold 90% of the values
+    # For each field whose initial state is nearer the first frame than the model is, the ratio of the errors.
+    initial_ratios: dict[str, float]
 
     @cached_property
     def error_model(self) -> ErrorModel:
@@ -39,4 +42,5 @@ class Validation:
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:
-        return cls(record["signs"], np.array(record["errors"]), record["std_factors"])
+        stored = cls(**record)
+        return replace(stored, errors=np.array(stored.errors))

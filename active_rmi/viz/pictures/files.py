@@ -96,7 +96,7 @@ def _series(
         if isinstance(run, Prediction):
             std = stencil.apply(run.std[:, index], axis=0)
             whole = Scale(0.0, float(std.max()) or 1.0, STD)  # a curve cannot saturate
-            scale = whole if run.layout.y is None else Scale.of_std(std)
+            scale = whole if "y" not in run.layout.domain.axes else Scale.of_std(std)
             group.append(Series(f"std of {label(name, units)}", std, scale))
         yield group
 

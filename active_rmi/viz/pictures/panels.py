@@ -73,7 +73,7 @@ class Panels:
         Panels shrink to keep the figure within `most_inches`, while its text keeps its size.
         """
         self._layout, self._units = layout, units
-        self._raster = None if layout.y is None else Raster.over(layout, units, MOST_PIXELS)
+        self._raster = None if "y" not in layout.domain.axes else Raster.over(layout, units, MOST_PIXELS)
         aspect = self._raster.aspect if self._raster else CURVE_ASPECT
         margins = columns * 0.25 + scales * SCALE_INCHES + 0.6
         width = min(PANEL_INCHES / aspect**0.5, (most_inches - margins) / columns)
@@ -85,7 +85,9 @@ class Panels:
         )
         for axes in self.axes[-1]:
             axes.set_xlabel(wrapped(label("x", units)))
-            axes.locator_params(axis="x", nbins=tick_bins(layout.x[0], layout.x[-1]))
+            axes.locator_params(
+                axis="x", nbins=tick_bins(layout.domain.axes["x"][0], layout.domain.axes["x"][-1])
+            )
         for axes in self.axes[:, 0] if self._raster else []:
             axes.set_ylabel(wrapped(label("y", units), self._letters))
 
@@ -107,7 +109,7 @@ class Panels:
         return redraws
 
     def _curve(self, axes: Axes, frame: np.ndarray, scale: Scale) -> Redraw:
-        (line,) = axes.plot(self._layout.x, frame[0], color=BLUE)
+        (line,) = axes.plot(self._layout.domain.axes["x"], frame[0], color=BLUE)
         margin = 0.05 * (scale.high - scale.low)
         axes.set_ylim(scale.low - margin, scale.high + margin)
 

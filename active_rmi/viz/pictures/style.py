@@ -124,8 +124,8 @@ class Raster:
 
     @classmethod
     def over(cls, layout: Layout, units: Mapping[str, str], most: int) -> Self:
-        assert layout.y is not None
-        x, y = Pixels.over(layout.x, most), Pixels.over(layout.y, most)
+        assert "y" in layout.domain.axes
+        x, y = Pixels.over(layout.domain.axes["x"], most), Pixels.over(layout.domain.axes["y"], most)
         aspect = (y.high - y.low) / (x.high - x.low) if units.get("x") == units.get("y") else 1.0
         return cls(x, y, min(max(aspect, 1 / MOST_STRETCH), MOST_STRETCH))
 

@@ -101,8 +101,12 @@ def comparison(simulated: Fields, predicted: Fields, ranges: np.ndarray, units: 
     misses = np.abs(difference).mean(axis=(2, 3)) / np.where(ranges > 0, ranges, np.inf)
     fields = np.sort(np.argsort(-misses.sum(axis=0), kind="stable")[:MOST_FIELDS])
     frame = int(misses.sum(axis=1).argmax())
-    stacked = layout.y is not None and Raster.over(layout, units, 1).aspect < STACKED_BELOW
-    titles = ["Simulated (solid) and predicted (dashed)"] if layout.y is None else ["Simulated", "Predicted"]
+    stacked = "y" in layout.domain.axes and Raster.over(layout, units, 1).aspect < STACKED_BELOW
+    titles = (
+        ["Simulated (solid) and predicted (dashed)"]
+        if "y" not in layout.domain.axes
+        else ["Simulated", "Predicted"]
+    )
     titles.append("Predicted − simulated")
     if stacked:
         panels = Panels(layout, units, len(fields) * len(titles), 1)
@@ -113,13 +117,13 @@ def comparison(simulated: Fields, predicted: Fields, ranges: np.ndarray, units: 
             for panel, title in zip(axes, titles, strict=True):
                 panel.set_title(title)
         caption = label(layout.names[field], units)
-        if layout.y is None:
+        if "y" not in layout.domain.axes:
             _curves(axes, simulated, predicted, field, units)
             continue
         pair, miss = [run.values[frame, field] for run in (simulated, predicted)], difference[frame, field]
         panels.show(axes[:2], pair, Scale.of_field(*pair), caption)
         panels.show(axes[2:], [miss], Scale.of_difference(miss), caption)
-    if layout.y is None:
+    if "y" not in layout.domain.axes:
         panels.figure.legend(
             *panels.axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2
         )
@@ -183,9 +187,9 @@ def _curves(
     colours = style.GREY, style.GREEN, style.ORANGE, style.BLUE
     for frame, (time, colour) in enumerate(zip(describe_times(layout.t, units), colours, strict=False)):
         truth, guess = simulated.values[frame, field, 0], predicted.values[frame, field, 0]
-        axes[0].plot(layout.x, truth, color=colour, lw=3, alpha=0.45, label=time)
-        axes[0].plot(layout.x, guess, "--", color=colour, lw=1.2)
-        axes[1].plot(layout.x, guess - truth, color=colour, lw=1.2)
+        axes[0].plot(layout.domain.axes["x"], truth, color=colour, lw=3, alpha=0.45, label=time)
+        axes[0].plot(layout.domain.axes["x"], guess, "--", color=colour, lw=1.2)
+        axes[1].plot(layout.domain.axes["x"], guess - truth, color=colour, lw=1.2)
     for panel in axes:
         panel.set_ylabel(wrapped(label(layout.names[field], units)))
 

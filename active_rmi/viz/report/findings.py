@@ -63,12 +63,12 @@ class Findings:
     @property
     def correlations(self) -> dict[str, float | None]:
         """Of each sign with the errors of the left-out runs."""
+        from active_rmi.learner.scoring import correlation
+
         signs, errors = self.model.validation.signs, self.left_out.errors
         columns = {name: np.array([row[name] for row in signs]) for name in self.assessment.weights}
         return {
-            name: float(np.corrcoef(values / values.max(), errors)[0, 1])
-            if len(errors) >= FEWEST_TO_MEASURE and np.ptp(values) and np.ptp(errors)
-            else None
+            name: correlation(values, errors) if len(errors) >= FEWEST_TO_MEASURE else None
             for name, values in columns.items()
         }
 

@@ -89,9 +89,9 @@ def fresh(store: Store, model: "Model", folder: Path, progress: Report) -> Valid
     def predicted(params: Params) -> np.ndarray:
         progress("Held-out runs", len(estimates), len(samples))
         estimates.append(model.estimated_error(data.space.to_unit([params])[0]))
-        return model.fields(params, None if whole else data.layout.t[frames].tolist()).values
+        return model.fields(params, None if whole else data.layout.t[frames].tolist(), holes=False).flat
 
-    errors = measure((predicted(s.params) for s in samples), (s.read(frames) for s in samples)).by_run
+    errors = measure(data, (predicted(s.params) for s in samples), samples, frames).by_run
     tested = [ScoredRun(*row) for row in zip(samples, errors.tolist(), estimates, strict=True)]
     return ValidationSet(tested, None if whole else len(frames))
 
@@ -101,4 +101,4 @@ def exhibit(model: "Model", run: ScoredRun) -> tuple[Fields, Fields]:
     layout = model.data.layout
     frames = spread(len(layout.t), EXHIBIT_FRAMES)
     predicted = model.fields(run.sample.params, layout.t[frames].tolist(), run.without)
-    return Fields(layout.at(frames), run.sample.read(frames)), predicted
+    return model.data.fields(run.sample, frames), predicted

@@ -37,7 +37,7 @@ class Plots:
     def __init__(self, stage: Stage) -> None:
         self._stage, self._scales = stage, list(stage.scales)
         self._fit, self._std_highs = 0, dict[int, float]()
-        self._drawing = Curves(stage) if stage.layout.y is None else Images(stage)
+        self._drawing = Curves(stage) if "y" not in stage.layout.domain.axes else Images(stage)
         self._caption = ""
         self.pane = self._drawing.pane
 
@@ -123,7 +123,7 @@ class Images:
 
 class Curves:
     def __init__(self, stage: Stage) -> None:
-        self._x = stage.layout.x
+        self._x = stage.layout.domain.axes["x"]
         self._source = source = ColumnDataSource(
             {name: [] for name in ("x", "low", "high", *TITLES)}, name="scene"
         )

@@ -35,7 +35,7 @@ class Stage:
     scales: list[Scale]  # of each field
 
     def suits(self, model: "Model") -> bool:
-        return self.space == model.data.space and self.layout.to_json() == model.data.layout.to_json()
+        return self.space == model.data.space and self.layout == model.data.layout
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Scenes:
         prediction = next(model.predict([params], times))
         sample = model.data.samples[cdist(stage.space.to_unit([params]), self._points).argmin()]
         frames, stencil = stage.layout.time_stencil(times).sources()
-        nearest = stencil.apply(sample.read(frames), axis=0)
+        nearest = stencil.apply(model.data.fields(sample, frames).values, axis=0)
         mean, std, real = (values[0, field] for values in (prediction.values, prediction.std, nearest))
         span = model.data.ranges[field]
         here = percent(frame_error(std, span)) if span else "none (it is constant)"
@@ -169,6 +169,6 @@ def _describe(status: Status) -> str:
 def _scales(model: "Model") -> list[Scale]:
     """From a few frames of a few runs, so that a colour keeps its meaning as the sliders move."""
     samples, frames = model.data.samples, spread(len(model.data.layout.t), SCALE_FRAMES)
-    runs = (samples[index].read(frames) for index in spread(len(samples), SCALE_RUNS))
+    runs = (model.data.fields(samples[index], frames).values for index in spread(len(samples), SCALE_RUNS))
     ends = np.vstack([(run.min(axis=(0, 2, 3)), run.max(axis=(0, 2, 3))) for run in runs])
     return [Scale.of_field(column) for column in ends.T]

@@ -13,6 +13,7 @@ from active_rmi.data.space import Params
 from active_rmi.executors import Executor
 from active_rmi.simulation import simulator_sources
 from active_rmi.store import Manifest, Store
+from active_rmi.store.migration import migrate
 from active_rmi.store.repair import repair
 from active_rmi.workflows.changes import next_manifest
 from active_rmi.workflows.loop.dispatcher import Dispatcher
@@ -30,6 +31,7 @@ def open_cache(folder: Path, config: Config) -> Store:
         store.check_vacant()
         manifest = Manifest(config=config, sources=simulator_sources(config))
     store.save_manifest(manifest)
+    migrate(store)
     repair(store)
     reread(store)
     return store
@@ -76,4 +78,3 @@ def _wait(dispatcher: Dispatcher) -> None:
     dispatcher.collect()
     dispatcher.refill()
     dispatcher.raise_if_halted()
-    dispatcher.resettle()

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 from active_rmi.config import Config
 from active_rmi.data.progress import Report
 from active_rmi.data.run import point_key
+from active_rmi.data.sample import Sample
 from active_rmi.errors import InputError
 from active_rmi.simulation import check_simulator
 from active_rmi.store import Store, claimed
-from active_rmi.workflows.evaluation.held_out import HeldOut, StoredRun, completed, random_points, stored_runs
+from active_rmi.workflows.evaluation.held_out import HeldOut, check_fit, completed, random_points, stored_runs
 from active_rmi.workflows.evaluation.run_cache import open_cache, simulate_all
 from active_rmi.workflows.placement import open_checked
 
 if TYPE_CHECKING:
-    from active_rmi.learner import Sample
     from active_rmi.learner.model import Model
     from active_rmi.learner.scoring import Evaluation
 
@@ -28,7 +28,7 @@ def evaluate(store: Store, config: Config, model: "Model", held_out: HeldOut, re
 
 def unseen_runs(
     store: Store, config: Config, model: "Model", held_out: HeldOut, report: Report
-) -> list["Sample"]:
+) -> list[Sample]:
     """Fresh runs are kept in the campaign's folder, cost no budget, and are never learned from."""
     from scipy.spatial.distance import cdist
 
@@ -43,14 +43,14 @@ def unseen_runs(
         raise InputError(
             "None of those runs is held out: the campaign has learned from them all, or they failed."
         )
-    return [run.sample(config, model.data.layout) for run in unseen]
+    check_fit(unseen, model.data.layout)
+    return unseen
 
 
-def _fresh(store: Store, config: Config, count: int, report: Report) -> list[StoredRun]:
+def _fresh(store: Store, config: Config, count: int, report: Report) -> list[Sample]:
     known = {point_key(run.params) for run in store.runs()}
     points = [point for point in random_points(config, count) if point_key(point) not in known]
     check_simulator(config)
     with open_checked(config, store.folder) as executor, claimed(store.folder / "held-out"):
-        return completed(
-            simulate_all(open_cache(store.folder / "held-out", config), points, executor, report)
-        )
+        cache = open_cache(store.folder / "held-out", config)
+        return completed(cache, simulate_all(cache, points, executor, report))

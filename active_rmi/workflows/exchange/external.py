@@ -3,7 +3,7 @@
 import numpy as np
 
 from active_rmi.data.fields import Fields
-from active_rmi.data.run import Proposal, Run, State
+from active_rmi.data.run import Proposal, Run
 from active_rmi.data.space import Params, Space
 from active_rmi.store import RawOutput, Store
 
@@ -27,15 +27,34 @@ class ExternalResults:
         index, _ = self._locate(params)
         return None if index is None else self._runs[index]
 
-    def record(self, params: Params, outcome: Fields | str, origin: str, raw: RawOutput | None = None) -> Run:
-        """Store fields, or the reason for a failure. A point that nobody asked for costs no budget."""
-        if isinstance(outcome, Fields):
-            outcome.resampled(self._store.settle(outcome))  # what does not fit is refused before any record
-        index, same = self._locate(params)
+    def at(self, params: Params) -> list[Run]:
+        """The runs at this very point. There are several if it was simulated more than once."""
+        return [self._runs[index] for index in self._near(params)[0]]
+
+    def record(
+        self,
+        params: Params,
+        outcome: Fields | str,
+        origin: str,
+        raw: RawOutput | None = None,
+        over: Run | None = None,
+    ) -> Run:
+        """Store fields, or the reason for a failure. A point that nobody asked for costs no budget.
+
+        Args:
+            params: Where it was simulated.
+            outcome: What came of that.
+            origin: How it came, for a run that is new.
+            raw: The files from which it can be read again.
+            over: The run whose result it replaces. Otherwise no completed run is touched.
+        """
+        index, same = (self._runs.index(over), True) if over else self._locate(params, unfinished=True)
         if index is None:
             index, same = self._add(Proposal(params, origin, free=True, external=True)), True
         run = self._runs[index]
-        assert run.state is not State.COMPLETED
+        if self._store.result(run.id).exists():
+            self._store.reopen([run])
+            run = self._store.run(run.id)
         if not same:
             run = self._store.move(run, params)
             self._values[index], self._units[index] = list(params.values()), self._space.to_unit([params])
@@ -58,17 +77,21 @@ class ExternalResults:
         self._suggested = np.append(self._suggested, False)
         return len(self._runs) - 1
 
-    def _locate(self, params: Params) -> tuple[int | None, bool]:
-        """The index of the run that `find` gives, and whether it is at this very point."""
+    def _near(self, params: Params) -> tuple[list[int], list[int]]:
+        """The indices of the runs at this point, and of the suggestions that it answers, nearest first."""
         unit = self._space.to_unit([params])[0]
         near = np.flatnonzero(np.abs(self._units[:, 0] - unit[0]) <= ANSWER_SHARE)
+        near = near[np.abs(self._units[near] - unit).max(axis=1).argsort(kind="stable")]
         distances = np.abs(self._units[near] - unit).max(axis=1)
         close = np.isclose(self._values[near], list(params.values()), rtol=FLOAT32_ROUNDING, atol=0)
         same = close.all(axis=1) & (distances <= SAME_SHARE)
-        for fits in (same, self._suggested[near] & (distances <= ANSWER_SHARE)):
-            if fits.any():
-                return int(near[np.where(fits, distances, np.inf).argmin()]), fits is same
-        return None, False
+        return near[same].tolist(), near[self._suggested[near] & (distances <= ANSWER_SHARE)].tolist()
+
+    def _locate(self, params: Params, *, unfinished: bool = False) -> tuple[int | None, bool]:
+        """The index of the run that `find` gives, and whether it is at this very point."""
+        same, suggested = self._near(params)
+        same = [index for index in same if not (unfinished and self._runs[index].file)]
+        return next(iter(same + suggested), None), bool(same)
 
 
 def _awaits_answer(run: Run) -> bool:

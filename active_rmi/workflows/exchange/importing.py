@@ -1,31 +1,36 @@
 """Brings in runs from a folder in Professor's layout, or from a table of points and run folders."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from active_rmi.config import Config
-from active_rmi.data.fields import Fields
+from active_rmi.data.arrays import read_arrays
+from active_rmi.data.common_layout import check_kind, on_own_layout
+from active_rmi.data.fields import Fields, Layout
 from active_rmi.data.progress import Report
 from active_rmi.data.run import Run, State
+from active_rmi.data.sample import Sample
 from active_rmi.data.space import Params
 from active_rmi.errors import ActiveRmiError, InputError, OutputError
 from active_rmi.io import professor
-from active_rmi.io.table import Row, read_points
+from active_rmi.io.atomic import read_json, write_json
+from active_rmi.io.runfile import read_fields
+from active_rmi.io.sources import digest, stamp
+from active_rmi.io.table import FAILURE_HEADING, Row, read_points
 from active_rmi.simulation import has_reader, load_reader, reader_version
 from active_rmi.simulators.readers import one_file
 from active_rmi.store import RawOutput, Store
+from active_rmi.store.catalog import DamagedResult, checked
 from active_rmi.workflows.exchange.external import ANSWER_SHARE, ExternalResults, within_bounds
 
 PATH_HEADINGS = ("folder", "run folder", "run_folder", "directory", "dir", "workdir", "path", "file", "run")
-FAILURE_HEADING = "failure"
-RUNS_TO_SETTLE_FROM = 7
-NEARLY_AS_LONG = 0.95
+SOURCE_FILE = "source.json"  # beside an imported result: where it came from, and how that stood then
 MAX_REASONS = 10
 
 
@@ -42,6 +47,7 @@ class Entry:
 @dataclass
 class Imported:
     added: list[Run] = field(default_factory=list)
+    replaced: list[Run] = field(default_factory=list)  # by corrected results; the earlier ones are kept
     known: list[str] = field(default_factory=list)  # what the campaign had already
     rejected: dict[str, str] = field(default_factory=dict)  # with the reason for each
 
@@ -51,7 +57,8 @@ class Importer:
 
     def __init__(self, source: Path, config: Config, store: Store) -> None:
         self._source, self._config, self._store = source, config, store
-        self._outcome = Imported()
+        self._outcome, self._known = Imported(), set[str]()
+        self._replacing: dict[str, Run] = {}
         if source.resolve() == store.folder:
             raise InputError(f"{source} is to stay untouched, so give the campaign another --dir.")
         if not source.exists():
@@ -64,41 +71,115 @@ class Importer:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def typical_run(self) -> Fields | None:
-        """A run to settle the times and grid, chosen so that a stray short one does not cut the rest."""
-        candidates = [
-            (np.ptp(fields["t"]), fields.values[0].size, entry)
-            for entry, fields in islice(self._usable(), RUNS_TO_SETTLE_FROM)
-        ]
-        if not candidates:
-            if self._store.exists() and any(entry.failure for entry in self._entries):
-                return None
-            raise self._nothing_usable()
-        span, size = (sorted(column)[len(column) // 2] for column in list(zip(*candidates, strict=True))[:2])
-        shortest = min(
-            (candidate for candidate in candidates if candidate[0] >= NEARLY_AS_LONG * span),
-            key=lambda candidate: (candidate[1] != size, candidate[0]),
-        )
-        return self._fields(shortest[2])
+    def first_layout(self) -> Layout | None:
+        """That of the first run which can be used, to tell the sizes by. With none, there is no campaign."""
+        for entry in self._entries:
+            try:
+                if not entry.failure:
+                    return on_own_layout(self._fields(entry).layout, self._config.output)
+            except OutputError as error:
+                self._reject(entry.label, error)
+        if self._store.exists() and any(entry.failure for entry in self._entries):
+            return None
+        raise self._nothing_usable()
+
+    def plan(self, *, accept_changes: bool) -> None:
+        """Find which entries the campaign has already, and which of its runs the others replace."""
+        external, at_point = ExternalResults(self._store, self._config.space), defaultdict(list)
+        for entry in self._entries:
+            runs = external.at(entry.params)
+            if entry.failure and any(run.state is not State.PENDING for run in runs):
+                self._note_failure(entry, runs)
+            elif not entry.failure and (completed := tuple(run.id for run in runs if run.file)):
+                at_point[completed].append(entry)
+        conflicts = []
+        for ids, entries in at_point.items():
+            runs = list(map(self._store.run, ids))
+            matches = {entry.label: self._match(entry, runs) for entry in entries}
+            self._known |= {label for label, run in matches.items() if run}
+            unmatched = {run.id: run for run in runs if run not in matches.values()}
+            for entry in entries:
+                if matches[entry.label] or entry.label in self._outcome.rejected:
+                    continue
+                # With no other run to stand for, it repeats the point, and is kept beside the earlier one.
+                corrected = [
+                    run for run in unmatched.values() if self._source_of(run)[0] == _source(entry)[0]
+                ]
+                if run := next(iter(corrected or unmatched.values()), None):
+                    self._replacing[entry.label] = unmatched.pop(run.id)
+                    conflicts += [] if corrected else [f"  {entry.label} differs from run {run.id}"]
+        if conflicts and not accept_changes:
+            cure = (
+                "To replace those results, add --accept-changes. To keep both, list both in one table. "
+                "Nothing was imported."
+            )
+            raise InputError(
+                "\n".join(["Other results are stored at the same points:", *conflicts[:MAX_REASONS], cure])
+            )
 
     def add(self, report: Report) -> Imported:
-        external = ExternalResults(self._store, self._config.space)
+        outcome, external = self._outcome, ExternalResults(self._store, self._config.space)
+        kind = layout.domain.kind if (layout := self._store.layout) else None
+        written: dict[str, Run] = {}
+        contents: set[str] = set()
         for done, entry in enumerate(self._entries):
             report("Runs", done, len(self._entries))
-            run = external.find(entry.params)
-            if run and (run.file or (entry.failure and run.state is State.FAILED)):
-                self._outcome.known.append(entry.label)
-            elif entry.label not in self._outcome.rejected:
-                try:
-                    outcome = entry.failure or self._fields(entry)
-                    self._outcome.added.append(
-                        external.record(entry.params, outcome, "imported", self._raw(entry))
-                    )
-                except OutputError as error:
-                    self._reject(entry.label, error)
-        if not (self._outcome.added or self._outcome.known):
+            if entry.label in outcome.rejected or entry.label in self._known:
+                continue
+            try:
+                result = entry.failure or self._fields(entry)
+                if isinstance(result, Fields):
+                    check_kind(result.layout.domain.kind, kind or result.layout.domain.kind)
+                    if (key := Sample.of(entry.params, result).key) in contents:  # listed twice
+                        self._known.add(entry.label)
+                        continue
+                    contents.add(key)
+                over = self._replacing.get(entry.label)
+                run = written[entry.label] = external.record(
+                    entry.params, result, "imported", self._raw(entry), over
+                )
+                write_json(self._store.result(run.id).with_name(SOURCE_FILE), _source(entry))
+            except OutputError as error:
+                self._reject(entry.label, error)
+        unfit = self._store.review()
+        for label, run in written.items():
+            if run.id in unfit:
+                outcome.rejected[label] = unfit[run.id]
+                if label not in self._replacing:
+                    self._store.retract(run)
+            else:
+                (outcome.replaced if label in self._replacing else outcome.added).append(run)
+        outcome.known = [entry.label for entry in self._entries if entry.label in self._known]
+        if not (outcome.added or outcome.replaced or outcome.known):
             raise self._nothing_usable()
-        return self._outcome
+        return outcome
+
+    def _note_failure(self, entry: Entry, runs: list[Run]) -> None:
+        if completed := next((run for run in runs if run.file), None):
+            self._reject(
+                entry.label, OutputError(f"it is listed as failed, but run {completed.id} completed there")
+            )
+        else:
+            self._known.add(entry.label)
+
+    def _match(self, entry: Entry, runs: list[Run]) -> Run | None:
+        """The run that holds this entry already. An untouched source is not read to tell."""
+        if same := next((run for run in runs if self._source_of(run) == _source(entry)), None):
+            return same
+        try:
+            fields = self._fields(entry)
+        except OutputError as error:
+            self._reject(entry.label, error)
+            return None
+        for run in runs:
+            with suppress(DamagedResult):
+                stored = checked(read_fields, self._store.result(run.id))
+                if _agree(fields, stored) or _agree(stored, fields):
+                    return run
+        return None
+
+    def _source_of(self, run: Run) -> list[str]:
+        return read_json(self._store.result(run.id).with_name(SOURCE_FILE)) or ["", ""]
 
     def _files(self) -> Iterator[Entry]:
         whole = self._source.is_dir()
@@ -140,20 +221,11 @@ class Importer:
             raise OutputError(" ".join(outside))
         return replace(entry, params=params)
 
-    def _usable(self) -> Iterator[tuple[Entry, Fields]]:
-        for entry in self._entries:
-            try:
-                if not entry.failure:
-                    fields = self._fields(entry)
-                    yield entry, fields.resampled(self._config.output.layout_from(fields.layout))
-            except OutputError as error:
-                self._reject(entry.label, error)
-
     def _fields(self, entry: Entry) -> Fields:
         if entry.path is None:
             raise OutputError("it names no folder or file")
         self._check_point(entry.path, entry.params)
-        return self._config.output.read(read_output(entry.path, self._config))
+        return read_arrays(read_output(entry.path, self._config), self._config.output)
 
     def _check_point(self, path: Path, params: Params) -> None:
         """A table whose rows have slipped against its files would teach the model nonsense."""
@@ -177,6 +249,25 @@ class Importer:
         return InputError(
             "\n".join([f"No run in {self._source} can be used:", *reasons[:MAX_REASONS], *more])
         )
+
+
+def _source(entry: Entry) -> list[str]:
+    """Its path, and a digest that changes whenever anything there is written."""
+    if entry.path is None or not entry.path.exists():
+        return ["nowhere", ""]
+    files = sorted(filter(Path.is_file, entry.path.rglob("*"))) if entry.path.is_dir() else [entry.path]
+    return [str(entry.path.resolve()), digest([stamp(file.resolve()) for file in files])]
+
+
+def _agree(run: Fields, other: Fields) -> bool:
+    """Whether the other is this run, as an export or a campaign of format 1 has it: resampled and rounded."""
+    try:
+        values = run.resampled(other.layout).flat
+    except OutputError:
+        return False
+    rounding = 1e-6 * np.nan_to_num(np.abs(values)).max(axis=(0, 2), keepdims=True)
+    exact = other.values.dtype == np.float64 and run.layout == other.layout
+    return np.allclose(values, other.flat, rtol=0, atol=0 if exact else rounding, equal_nan=True)
 
 
 def read_output(path: Path, config: Config) -> Mapping[str, Any]:

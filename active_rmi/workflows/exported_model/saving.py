@@ -1,7 +1,6 @@
 """Writes a campaign's model to a folder in which it stands alone."""
 
 import math
-import secrets
 import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,24 +10,22 @@ import numpy as np
 
 from active_rmi import plugins
 from active_rmi.config import Config, LearnerSettings, Physics
+from active_rmi.config.schema import table_name
+from active_rmi.data.fields import Layout
 from active_rmi.errors import InputError
-from active_rmi.io.atomic import write_json
-from active_rmi.workflows.exported_model.loading import BASIS, FORMAT_VERSION, RECORD, STAND_IN, ExportedModel
+from active_rmi.io.atomic import drafting_folder, write_json
+from active_rmi.workflows.exported_model.loading import BASIS, EMULATOR, FORMAT_VERSION, RECORD, ExportedModel
 
 if TYPE_CHECKING:
     from active_rmi.learner import Learner
     from active_rmi.learner.model import Model
 
-STAND_IN_POINTS = (256, 1024, 4096)  # tried in turn, until the export strays from the model by no more than
+EMULATOR_POINTS = (256, 1024, 4096)  # tried in turn, until the export strays from the model by no more than
 CLOSE_ENOUGH = 0.2  # of the model's own error
 PROBES = 16
 
 
-def check_export(config: Config, folder: Path) -> None:
-    if config.learner.surrogate not in plugins.registered("surrogates"):
-        raise InputError(
-            "An exported model holds no code, so its surrogate must be an installed, registered one."
-        )
+def check_export(folder: Path) -> None:
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} exists already. Give -o a new or empty folder.")
 
@@ -37,19 +34,23 @@ def export_model(config: Config, learner: "Learner", folder: Path) -> ExportedMo
     """The folder appears whole or not at all."""
     model, assessment = learner.model(), learner.assess()
     assert assessment is not None
-    draft = folder.resolve().with_name(f".{folder.resolve().name}.{secrets.token_hex(4)}.part")
-    try:
-        draft.mkdir(parents=True)
+    settings, installed = config.learner, plugins.registered("surrogates")
+    own = [spec for spec in settings.surrogates if spec not in installed]
+    if len(own) > 1:
+        raise InputError(
+            "An exported model may use one surrogate that is not installed. Register the others."
+        )
+    with drafting_folder(folder.resolve()) as draft:
         _write_weights(model, draft)
         record = _record(config, learner)
         record.update(assessment=asdict(assessment), deviation=0.0)
-        for count in STAND_IN_POINTS if model.data.initial_state(model.data.points[0]) else ():
-            record["stand_in"] = _write_stand_in(model, count, draft)
+        for count in EMULATOR_POINTS if model.data.initial_state else ():
+            record["stand_in"] = _write_emulator(model, count, draft)
             _write_record(record, draft)
-            record["deviation"] = _deviation(model, ExportedModel(draft).model())
+            record["deviation"] = _deviation(model, ExportedModel(draft, None, *own).model())
             if record["deviation"] <= CLOSE_ENOUGH * assessment.space_error:
                 break
-        # The stand-in's error is unrelated to the model's, so the two add as squares.
+        # The emulator's error is unrelated to the model's, so the two add as squares.
         widening = math.hypot(1, record["deviation"] / assessment.space_error)
         validation = record["state"]["validation"]
         for name in ("errors", "std_factors"):
@@ -57,33 +58,40 @@ def export_model(config: Config, learner: "Learner", folder: Path) -> ExportedMo
         bound = assessment.error_bound and widening * assessment.error_bound
         widened = replace(assessment, space_error=widening * assessment.space_error, error_bound=bound)
         _write_record(record | {"assessment": asdict(widened)}, draft)
-        draft.replace(folder.resolve())
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-    return ExportedModel(folder)
+    return ExportedModel(folder, None, *own)
 
 
 def _record(config: Config, learner: "Learner") -> dict[str, Any]:
     """Nothing of the simulator goes with it, nor any indicator that needs code or an exact initial state."""
-    data, state = learner.model().data, learner.state
+    model, state = learner.model(), learner.state
     kept = {"uncertainty", *plugins.registered("indicators")} - {"initial_mismatch"}
     signs = [
         {name: value for name, value in row.items() if name in kept} for row in state["validation"]["signs"]
     ]
+    settings = config.learner
+    tables = {
+        name: settings.options[name]
+        for name in map(table_name, settings.surrogates)
+        if name in settings.options
+    }
+    if settings.members:
+        tables["auto"] = {"members": list(map(plugins.short_name, settings.members))}
     bare = Config(
         name=config.name,
         parameters=config.parameters,
         output=config.output,
         physics=Physics(roles=config.physics.roles, conserved=config.physics.conserved),
-        learner=LearnerSettings(**config.learner.model_dump(include={"surrogate", "seed", "generator"})),
-    )
+        learner=LearnerSettings(seed=settings.seed),
+    ).model_dump(mode="json")
+    bare["learner"] |= tables | {"surrogate": plugins.short_name(settings.surrogate)}
     return {
         "format": FORMAT_VERSION,
-        "config": bare.model_dump(mode="json"),
-        "layout": data.layout.to_json(),
-        "runs": [{"key": sample.key, "params": sample.params} for sample in data.samples],
+        "config": bare,
+        "moving": model.data.layout.moving,
+        "has_runs": model.surrogate.needs_runs,
+        "runs": [{"params": sample.params, "content": sample.content} for sample in model.data.samples],
         "failed": learner.failed,
-        "state": {name: state[name] for name in ("version", "runs", "surrogate", "survey")}
+        "state": {name: state[name] for name in ("surrogate", "statistics")}
         | {"validation": state["validation"] | {"signs": signs}},
         "stand_in": None,
     }
@@ -99,30 +107,46 @@ def _write_weights(model: "Model", folder: Path) -> None:
     import h5py
 
     from active_rmi.io.chunks import write_frames
+    from active_rmi.io.runfile import write_layout
 
-    if files := getattr(model.surrogate, "files", None):
-        for file in files:
-            shutil.copy(file, folder)
-        return
+    data, surrogate = model.data, model.surrogate
+    for file in surrogate.files:
+        shutil.copy(file, folder)
     with h5py.File(folder / BASIS, "w", locking=False) as basis:
-        for index, sample in enumerate(model.data.samples):
-            write_frames(basis, str(index), sample.read(model.data.all_frames))
+        groups: dict[Layout, h5py.Group] = {}
+
+        def link(name: str, layout: Layout) -> None:
+            if layout not in groups:  # runs that share a mesh share its copy
+                write_layout(groups.setdefault(layout, basis.create_group(layout.digest)), layout, {})
+            basis[name] = groups[layout]
+
+        link("layout", data.layout)
+        first = data.layout.at(np.array([0]))
+        for index, sample in enumerate(data.samples):
+            if surrogate.needs_runs:
+                link(f"layout-{index}", sample.layout)
+                write_frames(basis, str(index), sample.read(np.arange(len(sample.layout.t))))
+            else:
+                link(
+                    f"layout-{index}", replace(first, domain=sample.layout.domain) if first.moving else first
+                )
+        if not surrogate.needs_runs:
+            write_frames(basis, "reference", data.statistics.extremes.reference[None])
 
 
-def _write_stand_in(model: "Model", count: int, folder: Path) -> dict[str, Any]:
+def _write_emulator(model: "Model", count: int, folder: Path) -> dict[str, Any]:
     from safetensors.numpy import save
 
     from active_rmi.learner.initial_emulator import InitialEmulator
 
-    stand_in = InitialEmulator.fit(model.data, count)
-    (folder / STAND_IN).write_bytes(
-        save({name: np.ascontiguousarray(a) for name, a in stand_in.arrays.items()})
+    emulator = InitialEmulator.fit(model.data, count)
+    (folder / EMULATOR).write_bytes(
+        save({name: np.ascontiguousarray(a) for name, a in emulator.arrays.items()})
     )
-    return {"names": stand_in.names, "family": stand_in.family}
+    return {"names": emulator.names, "family": emulator.family}
 
 
 def _deviation(model: "Model", exported: "Model") -> float:
-    space = model.data.space
-    points = space.snap(np.random.default_rng(1).random((PROBES, space.dimension)))
-    differences = ((model.sketch(point) - exported.sketch(point)).abs() for point in points)
-    return float(np.mean([model.data.sketch_error(difference) for difference in differences]))
+    data = model.data
+    points = data.space.to_unit(data.space.random(PROBES, 1))
+    return float(np.mean([data.error(model.subsample(point), exported.subsample(point)) for point in points]))

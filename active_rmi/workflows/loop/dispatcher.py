@@ -4,6 +4,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +14,25 @@ from active_rmi.executors import Elastic, Executor, NeverStarted, Queueing
 from active_rmi.executors.background import in_background
 from active_rmi.io.atomic import read_json
 from active_rmi.store import Attempt, Store
+from active_rmi.store.attempt import UNFIT_FILE
+from active_rmi.store.catalog import DamagedResult, arrange
 from active_rmi.store.presence import who_is_present
 from active_rmi.store.repair import is_damaged, set_result_aside
 from active_rmi.workflows.loop.pace import RECENT_RUNS, Pace
 from active_rmi.workflows.loop.tally import Tally
-from active_rmi.workflows.resettle import longer_layout, resettle
 
 RETRIES = 1  # of an attempt that was lost to the machine
 MISDIRECTED_SHARE = 0.25  # of a loss, for an attempt on Ray that never began
 FAILURES_WITH_NO_SUCCESS = 4
 FAILURES_IN_A_ROW = 12
-GROWTH_BETWEEN_VOTES = 1.1  # on the campaign's end time: a vote opens every run that outlasts it
 STORING_POLL_SECONDS = 0.1
 
 
 class Dispatcher:
     def __init__(self, store: Store, executor: Executor, slots: int) -> None:
         self._slots, self._elastic = slots, executor if isinstance(executor, Elastic) else None
+        self._layouts = store.own_layouts()
+        self._unfit = store.review(self._layouts)
         self.runs, self.pace = Tally(store.runs()), Pace(self.slots)
         self.running: dict[Future[Any], tuple[Attempt, float]] = {}
         self.ended = 0  # runs, under this dispatcher
@@ -42,7 +45,6 @@ class Dispatcher:
         self._unstored: list[Attempt] = []
         self._halt: BaseException | None = None
         self._draining = False
-        self._longer_layout, self._voted_with = longer_layout(store, self.runs), 0
         for run in [run for run in self.runs if run.file and not run.external][-RECENT_RUNS:]:
             for attempt in store.attempts(run.id)[-1:]:
                 self.pace.note(attempt)
@@ -57,24 +59,11 @@ class Dispatcher:
 
     @property
     def has_room(self) -> bool:
-        return self.busy < self.slots and not (self.halting or self.outgrown or self._draining)
+        return self.busy < self.slots and not (self.halting or self._draining)
 
     @property
     def outlives_driver(self) -> bool:
         return self._queue is not None
-
-    @property
-    def outgrown(self) -> bool:
-        """The campaign's times have proved too short. Nothing more starts before `resettle`."""
-        return self._longer_layout is not None
-
-    def resettle(self) -> None:
-        """Move to the longer times, once nothing is running. Nobody may be reading the runs."""
-        if self._longer_layout and not self.busy:
-            resettle(self._store, self._longer_layout)
-            self._longer_layout = None
-            for run in self._store.runs():
-                self.runs.note(run)
 
     @property
     def halting(self) -> bool:
@@ -165,13 +154,13 @@ class Dispatcher:
         (attempt, started), error = self.running.pop(future), future.exception()
         only_waited = future in self._storing
         self._storing.discard(future)
+        self._review(attempt.run_id)
         run = self.runs.note(self._store.run(attempt.run_id))
         self.ended += run.state is not State.PENDING
         if run.state is State.COMPLETED:
             self.pace.runs.append(time.monotonic() - started)
             self.pace.note(attempt)
             self._failures.clear()
-            self._vote_on_times(run)
         elif run.state is State.FAILED:
             self._failures.append(attempt)
         elif only_waited:
@@ -204,10 +193,14 @@ class Dispatcher:
                 f"memory and machines, then run the same command again.\n{evidence}"
             )
 
-    def _vote_on_times(self, run: Run) -> None:
-        completed = self.runs.states[State.COMPLETED]
-        if completed >= GROWTH_BETWEEN_VOTES * self._voted_with and self._store.uncropped(run.id).exists():
-            self._longer_layout, self._voted_with = longer_layout(self._store, self.runs), completed
+    def _review(self, run_id: int) -> None:
+        """A new result may not fit the others, or may show that it was they that stopped early."""
+        with suppress(FileNotFoundError, DamagedResult):
+            self._layouts[run_id] = self._store.catalog.header(self._store.result(run_id))[0]
+            if arrange(self._layouts, self._store.config.output)[1] != self._unfit:
+                was, self._unfit = self._unfit, self._store.review(self._layouts)
+                for changed in was.keys() ^ self._unfit.keys():
+                    self.runs.note(self._store.run(changed))
 
     def _failing(self) -> bool:
         proven = self.runs.states[State.COMPLETED]
@@ -222,7 +215,8 @@ class Dispatcher:
 
 
 def describe_failure(attempt: Attempt) -> str:
-    reason = attempt.failure or "it ended with neither a result nor a reason"
+    unfit = read_json(attempt.folder.parent / UNFIT_FILE)
+    reason = attempt.failure or unfit or "it ended with neither a result nor a reason"
     return f"Run {attempt.run_id} failed: {reason}{_evidence(attempt)}"
 
 

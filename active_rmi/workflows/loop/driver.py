@@ -18,7 +18,6 @@ from active_rmi.workflows.status import saved_assessment
 
 Ending = Literal["budget", "tolerance", "exhausted", "stopped", "walltime"]
 TICK_SECONDS = 1.0
-NO_PLAN = Plan([], None, {}, None)
 CLAIM_LOST = (
     "This driver no longer holds the campaign: another took over while it was silent, or its file in "
     "drivers/ was deleted. Run the same command again when no other is running."
@@ -51,7 +50,7 @@ class Loop:
         tolerance: float | None = None,
     ) -> None:
         self._store, self._claim, self._dispatcher, self._planner = store, claim, dispatcher, planner
-        self._walltime, self._sync, self._tolerance = walltime, sync, tolerance
+        self._walltime, self._tolerance = walltime, tolerance
         self._budget, self._runs, self._pace = store.manifest.budget, dispatcher.runs, dispatcher.pace
         self._proposals: ProposalQueue = (
             RoundQueue(store, self._runs, dispatcher.slots)
@@ -86,9 +85,6 @@ class Loop:
         self._dispatcher.collect()
         self._heed_limits()
         self._dispatcher.refill()
-        if self._dispatcher.outgrown and not self._planning:
-            self._dispatcher.resettle()
-            self._last, self._planned_with = NO_PLAN, -1
         while self._proposals.queue and self._may_start():
             self._dispatcher.start(self._store.add(self._proposals.queue.popleft()))
         self._request_plan()
@@ -123,12 +119,10 @@ class Loop:
         return "walltime"
 
     def _may_start(self) -> bool:
-        # The first run to end settles the grid, so in rounds it must not be left to a race.
-        racing = self._sync and self._dispatcher.busy and not self._completed
-        return self._dispatcher.has_room and not racing and not self._goal()
+        return self._dispatcher.has_room and not self._goal()
 
     def _request_plan(self) -> None:
-        if self._planning or self._dispatcher.halting or self._dispatcher.outgrown:
+        if self._planning or self._dispatcher.halting:
             return
         request = None
         if not (self._goal() or self._exhausted or self._leaving):

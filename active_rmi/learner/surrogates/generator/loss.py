@@ -9,28 +9,41 @@ from torch import Tensor
 from active_rmi.data.fields import Layout
 from active_rmi.errors import InputError
 from active_rmi.learner.divergence import Divergence
+from active_rmi.learner.encoding import Encoding
 from active_rmi.learner.surrogates.generator.network import Network
 
 
 class Continuity(torch.nn.Module):
-    def __init__(self, layout: Layout, roles: Mapping[str, str]) -> None:
+    def __init__(self, layout: Layout, roles: Mapping[str, str], encoding: Encoding | None = None) -> None:
         super().__init__()
-        needed = ["density", "velocity_x"] + ["velocity_y"] * (layout.y is not None)
-        if not (set(needed) <= set(roles) and Divergence.suits(layout) and len(layout.t) > 1):
+        needed = ["density", *(f"velocity_{axis}" for axis in reversed(layout.domain.axes))]
+        if not (set(needed) <= set(roles) and Divergence.suits(layout.domain) and len(layout.t) > 1):
             raise InputError(
                 f"learner.generator.penalty needs the fields {', '.join(needed)}, at two times or more and "
                 "on three cells or more each way. Name them in physics.roles, or set the penalty to 0."
             )
         self._density, *self._velocities = (layout.names.index(roles[role]) for role in needed)
         self._input_per_time = 2 / float(np.ptp(layout.t))
-        self.divergence = Divergence(layout)
+        self.divergence = Divergence(layout.domain)
+        self._encoding = encoding
 
     def forward(self, network: Network, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The fields, and each frame's mean violation."""
         fields, rate = network.with_rate(inputs, self._density)
-        velocities = torch.stack([fields[:, index] for index in self._velocities], dim=1)
-        residual = rate * self._input_per_time + self.divergence(fields[:, self._density, None] * velocities)
-        return fields, self.divergence.inner(residual).abs().mean(dim=(1, 2))
+        density, slope = self._physical(fields, self._density)
+        velocities = torch.stack([self._physical(fields, index)[0] for index in self._velocities], dim=1)
+        shape = self.divergence.shape
+        flux = (density[:, None] * velocities).reshape(*velocities.shape[:2], *shape)
+        residual = (rate * slope * self._input_per_time).reshape(-1, *shape) + self.divergence(flux)
+        return fields, self.divergence.inner(residual).abs().flatten(1).mean(dim=1)
+
+    def _physical(self, channels: Tensor, field: int) -> tuple[Tensor, Tensor | float]:
+        """A field in the problem's own units, and its derivative by its channel."""
+        if self._encoding is None:
+            return channels[:, field], 1.0
+        scale = float(self._encoding.scale[field])
+        value = channels[:, field] * scale + float(self._encoding.offset[field])
+        return (value.exp(), scale * value.exp()) if self._encoding.logarithmic[field] else (value, scale)
 
 
 class Loss(torch.nn.Module):

@@ -1,75 +1,98 @@
 """The generator as a surrogate like any other."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from active_rmi.learner.context import TrainingContext
-from active_rmi.learner.dataset import Dataset, Part
-from active_rmi.learner.measure import local_range
-from active_rmi.learner.surrogates import Estimate
+from active_rmi.learner.dataset import Dataset
+from active_rmi.learner.selection import Selection
+from active_rmi.learner.surrogates import Estimate, Surrogate
 from active_rmi.learner.surrogates.generator.frames import inputs_at
+from active_rmi.learner.surrogates.generator.settings import GeneratorSettings
 from active_rmi.learner.surrogates.generator.stages import Curriculum, TrainingStage
 from active_rmi.learner.uncertainty.belief import GaussianBelief
-from active_rmi.learner.uncertainty.error_gp import Doubt, fit_doubt
+from active_rmi.learner.uncertainty.error_gp import ErrorGP, fit_error_gp
 
 SCORED_RUNS = 64
 BATCH_CELLS = 2**20
 SMOOTH_SHARE = 0.3  # of a frame's mean steepness, which even its smooth parts are given
 
 
-class GeneratorSurrogate:
-    name = "generator"
-    continuous = True
+class GeneratorSurrogate(Surrogate):
+    continuous, needs_runs = True, False
 
-    def __init__(self, context: TrainingContext) -> None:
-        self._context = context
+    def __init__(self, **options: Any) -> None:
+        self.settings = GeneratorSettings(**options)
+        self.workers = self.settings.workers
 
-    def fit(self, data: Dataset, state: dict[str, Any], rng: np.random.Generator | None) -> dict[str, Any]:
-        course, lesson = Curriculum(data, self._context), TrainingStage(**state["lesson"]) if state else None
-        if rng:
-            lesson = course.next_lesson(lesson, rng)
-        assert lesson is not None
-        self._data, self.network = data, course.network(lesson)
-        self.held_out = [run for run, sample in enumerate(data.samples) if sample.key in lesson.held_out]
-        if rng:
-            runs = np.union1d(self.held_out, data.some_runs(SCORED_RUNS))
-            errors = [data.sketch_error(data.miss(self._sketch_at(data.points[run]), run)) for run in runs]
-            doubt = fit_doubt(data.points[runs], np.array(errors), np.isin(runs, self.held_out), rng)
-            state = {"lesson": asdict(lesson), "doubt": doubt}
-        self._doubt = Doubt(state["doubt"], data.points)
-        self.files = [course.file(lesson.name)]
-        return state
+    def unsuited(self, data: Dataset) -> str | None:
+        if len(data.layout.domain.axes) in (1, 2):
+            return None
+        return f"The generator needs a line or a plane of cells, and the runs have {data.layout.domain.kind}."
 
-    def predict(self, point: np.ndarray, part: Part, without: int | None = None) -> Estimate:
-        fields = self._fields(point, part)
+    def fit(self, data: Dataset) -> None:
+        last = TrainingStage(**self.state["stage"]) if self.state else None
+        stage = Curriculum(data, self.settings, self.context).next_stage(last, self.rng)
+        self._load(stage)
+        runs = np.union1d(self.unseen_runs, data.spread_runs(SCORED_RUNS))
+        predictions = (self.predict(data.points[run], data.subsample) for run in runs)
+        errors = [
+            data.error(data.encoding.decode(predicted, data.subsample.cells), data.truth(run))
+            for run, predicted in zip(runs, predictions, strict=True)
+        ]
+        record = fit_error_gp(data.points[runs], np.array(errors), np.isin(runs, self.unseen_runs), self.rng)
+        self.state, self._errors = {"stage": asdict(stage), "errors": record}, ErrorGP(record, data.points)
+
+    def restore(self, data: Dataset) -> None:
+        self._load(TrainingStage(**self.state["stage"]))
+        self._errors = ErrorGP(self.state["errors"], data.points)
+
+    def predict(self, point: np.ndarray, selection: Selection) -> np.ndarray:
+        return self.estimate(point, selection).mean
+
+    def estimate(self, point: np.ndarray, selection: Selection, without: int | None = None) -> Estimate:
+        data, layout = self.data, self.data.layout
+        inputs = inputs_at(point, np.interp(selection.frames, data.all_frames, layout.t), layout)
+        batches = inputs.to(self.network.low.device).split(max(1, BATCH_CELLS // layout.domain.size))
+        frames = torch.cat([self.network(batch).cpu() for batch in batches]).flatten(2).numpy()
+
+        def selected(values: np.ndarray) -> np.ndarray:
+            return data.encoding.with_material(
+                values if selection.cells is None else values[..., selection.cells]
+            )
 
         def uncertainty() -> float:
-            return self._doubt.at(point, left_out=without is not None)
+            return self._errors.at(point, left_out=without is not None)
 
-        def std() -> Tensor:
+        def std() -> np.ndarray:
             """Its errors lie where the fields are steep."""
-            steepness = local_range(fields)
-            steepness += SMOOTH_SHARE * steepness.mean(dim=(2, 3), keepdim=True)
-            return uncertainty() * self._data.as_lines(steepness)[..., part.cells]
+            steepness = layout.domain.local_range(frames)
+            return uncertainty() * selected(steepness + SMOOTH_SHARE * steepness.mean(axis=2, keepdims=True))
 
-        return Estimate(self._channels(fields, part), uncertainty, std)
+        return Estimate(selected(frames), uncertainty, std)
 
     def belief(self, points: np.ndarray) -> GaussianBelief:
-        return self._doubt.belief(points)
+        return self._errors.belief(points)
 
-    def _sketch_at(self, point: np.ndarray) -> Tensor:
-        return self._channels(self._fields(point, self._data.sketched), self._data.sketched)
+    @property
+    def unseen_runs(self) -> Sequence[int]:
+        """A network cannot leave a run out, so these are the ones that it was never trained on."""
+        return [run for run, key in enumerate(self.data.keys) if key in self._stage.held_out]
 
-    def _channels(self, fields: Tensor, part: Part) -> Tensor:
-        return self._data.channels.encode(self._data.as_lines(fields)[..., part.cells], exact=False)
+    @property
+    def files(self) -> list[Path]:
+        return [self._file]
 
-    def _fields(self, point: np.ndarray, part: Part) -> Tensor:
-        layout = self._data.layout
-        inputs = inputs_at(point, np.interp(part.frames, self._data.all_frames, layout.t), layout)
-        batches = inputs.to(self.network.low.device).split(max(1, BATCH_CELLS // math.prod(layout.shape[2:])))
-        return torch.cat([self.network(batch).cpu() for batch in batches])
+    def frame_bytes(self) -> np.ndarray:
+        return super().frame_bytes() * 4 // (len(self.data) + 4)  # it holds no runs
+
+    def identity(self) -> list[Any]:
+        return [self.name, self.settings.deciding()]
+
+    def _load(self, stage: TrainingStage) -> None:
+        curriculum = Curriculum(self.data, self.settings, self.context)
+        self._stage, self._file, self.network = stage, curriculum.file(stage.name), curriculum.network(stage)

@@ -13,11 +13,12 @@ import torch
 from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
-from active_rmi.config.generator import GeneratorSettings
+from active_rmi.learner.encoding import Encoding
 from active_rmi.learner.surrogates.generator.checkpoint import Checkpoint
 from active_rmi.learner.surrogates.generator.frames import Frames
 from active_rmi.learner.surrogates.generator.loss import Continuity, Loss
 from active_rmi.learner.surrogates.generator.network import Blueprint, Network
+from active_rmi.learner.surrogates.generator.settings import GeneratorSettings
 
 CURVE_POINTS = 40
 CHECKPOINT_SECONDS = 30
@@ -40,6 +41,7 @@ class Job:
     file: Path  # the checkpoint, which is resumed from if it exists
     start: Path | None = None  # earlier weights
     share: float = 1.0  # of a whole training
+    encoding: Encoding | None = None  # of the frames, if they are not in physical units
 
     @property
     def steps(self) -> int:
@@ -81,7 +83,7 @@ class Trainer:
         self.network = job.network(device, weights)
         if settings.mixed_precision and _has_bfloat16(device):
             self.network.precision = torch.bfloat16
-        continuity = Continuity(job.frames.layout, job.roles) if settings.penalty else None
+        continuity = Continuity(job.frames.layout, job.roles, job.encoding) if settings.penalty else None
         self._loss: torch.nn.Module = Loss(self.network, continuity).to(device)
         if settings.compile:
             # Graphs reuse their buffers, which would overwrite the gradients that passes add up.

@@ -6,17 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from scipy.stats import qmc
 from torch import Tensor
 from torch.nn.functional import avg_pool1d, conv1d
 
-from active_rmi.learner.dataset import Dataset
+from active_rmi.learner.surrogates.local.lines import Lines
 
 REACH = 28  # taps on each side of a line
 LINES_PER_TAP = 128  # finer grids than this space their taps out, so that a window spans the same share
 MAX_MODES = 12
 MAX_FEATURES = 48
 PROBES = 32
+WIDEST, THINNED = 4096, 1024  # a line of more values than the first is read at about the second
 FEATURE_SPREAD = 1.0  # in length scales, before any tuning
 
 
@@ -24,7 +24,7 @@ FEATURE_SPREAD = 1.0  # in length scales, before any tuning
 class Metric:
     """The hyperparameters. All but `modes` that are tensors are fitted by gradient descent."""
 
-    transposed: bool  # lines are columns
+    axis: str  # the coordinate that a line's cells share
     periodic: bool  # beyond the ends, lines repeat; otherwise they reflect
     parity: list[float] | None  # each channel's sign in a mirror image; None if mirror images do not hold
     modes: Tensor  # (values in a line of the initial state, modes)
@@ -55,7 +55,7 @@ class Metric:
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:
-        plain = ("transposed", "periodic", "parity")
+        plain = ("axis", "periodic", "parity")
         values: dict[str, Any] = {k: v if k in plain else torch.tensor(v) for k, v in record.items()}
         return cls(**values)
 
@@ -63,17 +63,15 @@ class Metric:
 class Geometry:
     """Reads initial states line by line. It depends on the simulator's set-up alone, and on no run."""
 
-    def __init__(self, data: Dataset, transposed: bool) -> None:
-        self._data, self.transposed = data, transposed
-        self.probes = data.space.snap(qmc.Sobol(data.space.dimension, rng=0).random(PROBES))
-        states = [self._fields(point) for point in self.probes]
-        spans = torch.stack([s.amax(dim=(0, 2)) for s in states]).amax(0) - torch.stack(
-            [s.amin(dim=(0, 2)) for s in states]
-        ).amin(0)
-        self._scales = torch.where(spans > 0, 1 / spans, 0)[:, None]
-        self._centre = sum(self._scaled(state).mean(0) for state in states) / len(states)
-        self._probe_lines = torch.cat([self._scaled(state) - self._centre for state in states])
-        self.lines = len(states[0])
+    def __init__(self, lines: Lines) -> None:
+        self._lines, self.lines = lines, lines.count
+        self.probes = lines.data.space.sobol(PROBES, 0)
+        states = np.array([self._state(point) for point in self.probes])
+        low, high = (pick.reduce(states, axis=(0, 1, 3))[:, None] for pick in (np.fmin, np.fmax))
+        self._low, self._spans = low, np.where(high > low, high - low, np.inf)
+        scaled = self._scaled(states).flatten(0, 1)
+        self._centre = scaled.mean(dim=0)
+        self._probe_lines = scaled - self._centre
         self._stride = 2 * (self.lines // (2 * LINES_PER_TAP)) + 1 if self.lines >= 2 * LINES_PER_TAP else 1
 
     def first_metric(
@@ -85,7 +83,7 @@ class Geometry:
         zeros = modes.new_zeros
         direct = [*np.where(self.hidden, hidden, 0.03 * shown), 0.02 * shown]
         metric = Metric(
-            transposed=self.transposed,
+            axis=self._lines.axis,
             periodic=periodic,
             parity=None,
             modes=modes,
@@ -101,7 +99,7 @@ class Geometry:
 
     def profiles(self, points: np.ndarray, metric: Metric) -> Tensor:
         """Each line's share of each mode, padded for the windows: (points, modes, padded lines)."""
-        shares = torch.stack([(self._scaled(self._fields(p)) - self._centre) @ metric.modes for p in points])
+        shares = torch.stack([(self._scaled(self._state(p)) - self._centre) @ metric.modes for p in points])
         margin = REACH * self._stride + self._stride // 2
         source = np.pad(np.arange(self.lines), margin, mode="wrap" if metric.periodic else "symmetric")
         return avg_pool1d(shares[:, source].mT, self._stride, stride=1)
@@ -141,8 +139,9 @@ class Geometry:
     @cached_property
     def hidden(self) -> np.ndarray:
         """Which parameters leave the initial state unchanged, and so can only be learned directly."""
+        first = self._state(self.probes[0])
         moved = (self.probes[0] + 0.5 * np.eye(self.probes.shape[1])) % 1
-        return np.array([torch.equal(self._fields(point), self._fields(self.probes[0])) for point in moved])
+        return np.array([np.array_equal(self._state(point), first, equal_nan=True) for point in moved])
 
     @cached_property
     def _modes(self) -> Tensor:
@@ -150,13 +149,15 @@ class Geometry:
         count = int((variances > 1e-4 * variances[-1]).sum().clamp(1, MAX_MODES))
         return vectors[:, -count:].flip(1).float()
 
-    def _fields(self, point: np.ndarray) -> Tensor:
+    def _state(self, point: np.ndarray) -> np.ndarray:
         """(lines, fields, width)"""
-        state = np.stack([np.atleast_2d(values) for values in self._data.initial_state(point).values()])
-        return torch.from_numpy(state).permute((2, 0, 1) if self.transposed else (1, 0, 2))
+        state = self._lines.of(np.stack(list(self._lines.data.initial_state(point).values())))
+        return state if state[0].size <= WIDEST else state[..., :: state[0].size // THINNED | 1].copy()
 
-    def _scaled(self, state: Tensor) -> Tensor:
-        return (state * self._scales).flatten(1)
+    def _scaled(self, states: np.ndarray) -> Tensor:
+        """(..., lines, values), from 0 to 1 over each field's range. A hole lies well below that."""
+        scaled = np.nan_to_num(((states - self._low) / self._spans).astype(np.float32), copy=False, nan=-1)
+        return torch.from_numpy(scaled).flatten(-2)
 
 
 def window_kernel(metric: Metric, axes: Tensor) -> Tensor:

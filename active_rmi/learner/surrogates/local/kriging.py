@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from active_rmi.learner import compiled
 from active_rmi.learner.device import best_device
 from active_rmi.learner.jit import by_rows
+from active_rmi.learner.surrogates.local import compiled
 
 BLOCK = 2_000_000  # distances held at one time
 FEWEST_QUERIES = 32  # at a time, or the product waits on memory

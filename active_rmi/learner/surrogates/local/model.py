@@ -1,19 +1,23 @@
 """Fits the local GP, and turns its weights on known lines into fields."""
 
 from functools import cached_property, lru_cache, partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from active_rmi.errors import InputError
-from active_rmi.learner.dataset import Dataset, Part
-from active_rmi.learner.surrogates import Estimate, due_for_tuning
+from active_rmi.learner.dataset import Dataset
+from active_rmi.learner.selection import Selection
+from active_rmi.learner.surrogates import Estimate, Surrogate, due_for_tuning
 from active_rmi.learner.surrogates.local.belief import LineBelief
-from active_rmi.learner.surrogates.local.geometry import Geometry, Metric
-from active_rmi.learner.surrogates.local.samples import Digest, Samples
-from active_rmi.learner.surrogates.local.tuning import choose_mirror, choose_structure, descend
+from active_rmi.learner.surrogates.local.geometry import Metric
+from active_rmi.learner.surrogates.local.samples import Samples, View
+from active_rmi.learner.surrogates.local.tuning import (
+    STRUCTURE_RUNS,
+    choose_mirror,
+    choose_structure,
+    descend,
+)
 
 COLD_STAGES, WARM_STAGES = 6, 3
 RETUNING_GROWTH = 1.4
@@ -22,43 +26,66 @@ SPREAD_NEIGHBOURS = 6
 REMEMBERED_LINES = 16_384
 
 
-class LocalGP:
-    name = "local-gp"
+class LocalGP(Surrogate):
+    def unsuited(self, data: Dataset) -> str | None:
+        if not data.layout.domain.axes:
+            return f"The local-gp surrogate needs a grid, and the runs are on {data.layout.domain.kind}."
+        if not data.initial_state:
+            return "The local-gp surrogate needs simulator.initial_state. Give one, or use pod-gp."
+        return None
 
-    def fit(self, data: Dataset, state: dict[str, Any], rng: np.random.Generator | None) -> dict[str, Any]:
-        if not data.initial_state(data.points[0]):
-            raise InputError("The local-gp surrogate needs simulator.initial_state. Give one, or use pod-gp.")
-        if rng and due_for_tuning(data, state, RETUNING_GROWTH):
-            state = {"tuned_on": len(data), "metric": _tuned(data, state, rng).to_json()}
-        # Always by way of the state, so that a rebuilt model is the same to the last bit.
-        metric = Metric.from_json(state["metric"])
-        data.transpose(metric.transposed)
-        geometry, digest = Geometry(data, metric.transposed), Digest(data)
-        self._data = data
-        self.samples = Samples(data, geometry, digest, metric, geometry.principal_axes(metric))
-        self._krige = lru_cache(max(2, REMEMBERED_LINES // data.lines))(partial(_Kriged, self.samples))
-        return state
-
-    def predict(self, point: np.ndarray, part: Part, without: int | None = None) -> Estimate:
-        kriged, table, parity = (
-            self._krige(tuple(point.tolist()), without),
-            self._data.table(part),
-            self.samples.parity,
-        )
-        mean = table.blend(kriged.chosen, kriged.kriging.weights, parity)
-
-        def std() -> Tensor:
-            """A line's expected error, shared among its cells by how its first neighbours differ there."""
-            first = kriged.chosen[:, :SPREAD_NEIGHBOURS]
-            distances = self.samples.digests(first).diff(dim=1).abs().mean(dim=(1, 2))
-            return table.spread(first, mean, parity).mul_(
-                (kriged.errors / (distances + 1e-12)).view(-1, 1, 1, 1)
+    def fit(self, data: Dataset) -> None:
+        same_channels = self.state.get("channels") == data.encoding.channels
+        view = None
+        if due_for_tuning(self, RETUNING_GROWTH) or not same_channels:
+            cold = self.state.get("tuned_on", 0) < SETTLED_RUNS or not same_channels
+            some = data.subset(data.spread_runs(STRUCTURE_RUNS))
+            if cold:
+                metric = choose_structure([View(some, axis) for axis in data.layout.domain.axes], self.rng)
+            else:
+                metric = Metric.from_json(self.state["metric"])
+            view = View(data, metric.axis)
+            metric = descend(
+                view, choose_mirror(view, metric, self.rng), COLD_STAGES if cold else WARM_STAGES, self.rng
             )
+            self.state = {
+                "tuned_on": len(data),
+                "channels": data.encoding.channels,
+                "metric": metric.to_json(),
+            }
+        self._condition(view)
+
+    def restore(self, data: Dataset) -> None:
+        self._condition(None)
+
+    def predict(self, point: np.ndarray, selection: Selection) -> np.ndarray:
+        return self.estimate(point, selection).mean
+
+    def estimate(self, point: np.ndarray, selection: Selection, without: int | None = None) -> Estimate:
+        kriged, parity = self._krige(tuple(point.tolist()), without), self.samples.parity
+        table, wanted = self._lines.table(selection)
+        mean = table.blend(kriged.chosen[wanted], kriged.kriging.weights[wanted], parity)
+
+        def std() -> np.ndarray:
+            """A line's expected error, shared among its cells by how its first neighbours differ there."""
+            first = kriged.chosen[wanted, :SPREAD_NEIGHBOURS]
+            distances = self.samples.digests(first).diff(dim=1).abs().mean(dim=(1, 2))
+            return table.spread(first, mean, kriged.errors[wanted] / (distances + 1e-12), parity)
 
         return Estimate(mean, lambda: float(kriged.errors.mean()), std)
 
     def belief(self, points: np.ndarray) -> LineBelief:
         return LineBelief(self.samples, points)
+
+    def frame_bytes(self) -> np.ndarray:
+        return self._lines.frame_bytes()
+
+    def _condition(self, view: View | None) -> None:
+        # Always by way of the state, so that a restored model is the same to the last bit.
+        metric = Metric.from_json(self.state["metric"])
+        view = view or View(self.data, metric.axis)
+        self._lines, self.samples = view.lines, Samples(view, metric)
+        self._krige = lru_cache(max(2, REMEMBERED_LINES // view.lines.count))(partial(_Kriged, self.samples))
 
 
 class _Kriged:
@@ -75,12 +102,3 @@ class _Kriged:
     @cached_property
     def errors(self) -> Tensor:
         return self._samples.expected_errors(self.kriging, self.chosen)
-
-
-def _tuned(data: Dataset, state: dict[str, Any], rng: np.random.Generator) -> Metric:
-    cold = state.get("tuned_on", 0) < SETTLED_RUNS
-    metric = choose_structure(data, rng) if cold else Metric.from_json(state["metric"])
-    data.transpose(metric.transposed)
-    geometry, digest = Geometry(data, metric.transposed), Digest(data)
-    metric = choose_mirror(data, geometry, digest, metric, rng)
-    return descend(data, geometry, digest, metric, COLD_STAGES if cold else WARM_STAGES, rng)

@@ -8,6 +8,7 @@ from torch.nn.functional import embedding
 from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.surrogates.local.geometry import Geometry, Metric, window_kernel
 from active_rmi.learner.surrogates.local.kriging import Kriging, Neighbours
+from active_rmi.learner.surrogates.local.lines import Lines
 
 NEIGHBOURS, CONSIDERED = 32, 128
 DIGEST_VALUES = 192
@@ -18,25 +19,33 @@ class Digest:
     """A few of each line's values, drawn by how much they vary and scaled so that their mean absolute
     difference estimates the error of the whole line."""
 
-    def __init__(self, data: Dataset) -> None:
-        table = data.sketch
+    def __init__(self, source: Lines) -> None:
+        table, data = source.subsample, source.data
         lines = table.flatten(0, 1)
         some = lines[:: 1 + len(lines) // 1024 | 1]
-        weights = table.new_tensor(data.sketch_weights)[:, None, None] * data.inverse_ranges / table.shape[-1]
+        by_value = table.new_tensor(np.outer(data.frame_weights, data.encoding.importance))
+        weights = by_value[..., None] * source.position_weights
         spread = ((some - some.mean(0)).abs().mean(0) * weights).flatten().double() + 1e-30
         chance = spread / spread.sum()
         quantiles = (torch.arange(DIGEST_VALUES) + 0.5) / DIGEST_VALUES
-        columns = torch.searchsorted(chance.cumsum(0), quantiles)
+        columns = torch.searchsorted(chance.cumsum(0), quantiles).clamp(max=len(chance) - 1)
         self.channel = columns // table.shape[-1] % table.shape[-2]
         scale = weights.expand(lines.shape[1:]).flatten()[columns] / chance[columns].float()
         self.values = lines.flatten(1)[:, columns] * scale
 
 
+class View:
+    """The runs along one axis, with all that no metric changes."""
+
+    def __init__(self, data: Dataset, axis: str) -> None:
+        self.data, self.lines = data, Lines(data, axis)
+        self.geometry, self.digest = Geometry(self.lines), Digest(self.lines)
+
+
 class Samples:
-    def __init__(
-        self, data: Dataset, geometry: Geometry, digest: Digest, metric: Metric, axes: Tensor
-    ) -> None:
-        self.geometry, self.digest, self.metric, self.axes = geometry, digest, metric, axes
+    def __init__(self, view: View, metric: Metric) -> None:
+        data, geometry, digest = view.data, view.geometry, view.digest
+        self.geometry, self.metric, self.axes = geometry, metric, geometry.principal_axes(metric)
         self.points = torch.as_tensor(data.points, dtype=torch.float32)
         self.profiles = geometry.profiles(data.points, metric)
         self.real = len(data) * geometry.lines  # the index of the first mirror image
@@ -44,7 +53,7 @@ class Samples:
         self._digests = digest.values
         if self.parity is not None:
             self._digests = torch.cat([digest.values, digest.values * self.parity[digest.channel]])
-        self._kernel = window_kernel(metric, axes)
+        self._kernel = window_kernel(metric, self.axes)
         known = self._features(self.profiles, self.points).transpose(0, 1).flatten(0, 2)
         spacing = max(1, geometry.lines // SEARCHED_LINES)
         self.searched_lines = slice(spacing // 2, None, spacing)

@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from active_rmi.learner.dataset import Dataset
-from active_rmi.learner.surrogates.local.geometry import Geometry, Metric, window_kernel
+from active_rmi.learner.surrogates.local.geometry import Metric, window_kernel
 from active_rmi.learner.surrogates.local.kriging import Kriging
-from active_rmi.learner.surrogates.local.samples import Digest, Samples
+from active_rmi.learner.surrogates.local.samples import Samples, View
 
 LEARNING_RATES = {
     "mix": 0.03,
@@ -36,59 +35,51 @@ MIRROR_LINES = 1024
 MIRROR_SLACK = 1.15  # twice the samples are worth far more than this much extra error in half of them
 
 
-def choose_structure(whole: Dataset, rng: np.random.Generator) -> Metric:
+def choose_structure(views: list[View], rng: np.random.Generator) -> Metric:
     """Which way lines lie, and the metric to start from."""
-    seed, rivals = int(rng.integers(2**32)), []
-    for transposed in (False, True) if whole.layout.y is not None else (True,):
-        data = whole.subset(whole.some_runs(STRUCTURE_RUNS), transposed)
-        geometry, digest = Geometry(data, transposed), Digest(data)
-        rivals.append((*_best_start(data, geometry, digest, seed), data, geometry, digest))
+    seed = int(rng.integers(2**32))
+    rivals = [(*_best_start(view, seed), view) for view in views]
     least = min(error for error, *_ in rivals)
     close = [rival[1:] for rival in rivals if rival[0] <= CLOSE_AXES * least]
     if len(close) == 1:
         return close[0][0]
     # A metric that is not yet fitted can favour the wrong axis, so each gets a short descent.
     fitted = []
-    for metric, data, geometry, digest in close:
-        metric = descend(
-            data, geometry, digest, choose_mirror(data, geometry, digest, metric, rng), RIVAL_STAGES, rng
-        )
-        fitted.append((_trial(data, geometry, digest, metric, seed), metric))
+    for metric, view in close:
+        metric = descend(view, choose_mirror(view, metric, rng), RIVAL_STAGES, rng)
+        fitted.append((_trial(view, metric, seed), metric))
     return min(fitted, key=lambda rival: rival[0])[1]
 
 
-def _best_start(data: Dataset, geometry: Geometry, digest: Digest, seed: int) -> tuple[float, Metric]:
+def _best_start(view: View, seed: int) -> tuple[float, Metric]:
     best: dict[str, Any] = {}
-    least = _trial(data, geometry, digest, geometry.first_metric(), seed)
+    least = _trial(view, view.geometry.first_metric(), seed)
     for name, (values, gain) in STARTS.items():
-        if name != "hidden" or geometry.hidden.any():
+        if name != "hidden" or view.geometry.hidden.any():
             options: list[dict[str, Any]] = [best | {name: value} for value in values]
-            errors = [
-                _trial(data, geometry, digest, geometry.first_metric(**option), seed) for option in options
-            ]
+            errors = [_trial(view, view.geometry.first_metric(**option), seed) for option in options]
             if min(errors) < gain * least:
                 best, least = options[int(np.argmin(errors))], min(errors)
-    return least, geometry.first_metric(**best)
+    return least, view.geometry.first_metric(**best)
 
 
-def choose_mirror(
-    data: Dataset, geometry: Geometry, digest: Digest, metric: Metric, rng: np.random.Generator
-) -> Metric:
+def choose_mirror(view: View, metric: Metric, rng: np.random.Generator) -> Metric:
     """Use mirror images only if the runs bear them out. The runs also say which fields change sign.
 
     If they hold, real lines predict a line's mirror image as well as they predict the line itself.
     """
-    axes = geometry.principal_axes(metric)
-    both = Samples(data, geometry, digest, replace(metric, parity=[1.0] * data.channels.count), axes)
-    plain = Samples(data, geometry, digest, replace(metric, parity=None), axes)
+    both = Samples(view, replace(metric, parity=[1.0] * view.data.encoding.channels))
+    plain = Samples(view, replace(metric, parity=None))
     lines = _draw(plain, MIRROR_LINES, rng)
-    truth = digest.values[lines]
+    truth = view.digest.values[lines]
     itself, image = (
         _quick_prediction(plain, both.neighbours.known[lines + k], lines) for k in (0, both.real)
     )
 
     def by_channel(misses: Tensor) -> Tensor:
-        return misses.new_zeros(data.channels.count).index_add_(0, digest.channel, misses.abs().sum(0))
+        return misses.new_zeros(view.data.encoding.channels).index_add_(
+            0, view.digest.channel, misses.abs().sum(0)
+        )
 
     even, odd = by_channel(image - truth), by_channel(image + truth)
     mirrored = replace(metric, parity=torch.where(odd < even, -1.0, 1.0).tolist())
@@ -96,12 +87,10 @@ def choose_mirror(
         return mirrored
     # With many runs, images lie farther from real lines than those do from each other, and may still help.
     seed = int(rng.integers(2**32))
-    return min((plain.metric, mirrored), key=lambda option: _trial(data, geometry, digest, option, seed))
+    return min((plain.metric, mirrored), key=lambda option: _trial(view, option, seed))
 
 
-def descend(
-    data: Dataset, geometry: Geometry, digest: Digest, metric: Metric, stages: int, rng: np.random.Generator
-) -> Metric:
+def descend(view: View, metric: Metric, stages: int, rng: np.random.Generator) -> Metric:
     free: dict[str, Any] = {name: getattr(metric, name).clone().requires_grad_() for name in LEARNING_RATES}
     optimiser = torch.optim.Adam(
         [{"params": [free[name]], "lr": rate} for name, rate in LEARNING_RATES.items()]
@@ -109,17 +98,17 @@ def descend(
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, stages * STAGE_STEPS)
     moving = replace(metric, **free)
     for _ in range(stages):
-        samples = Samples(data, geometry, digest, metric, geometry.principal_axes(metric))
+        samples = Samples(view, metric)
         lines = _draw(samples, STAGE_LINES, rng)
         chosen = samples.select(samples.neighbours.known[lines], samples.locate(lines)[0])
         group = torch.cat([lines[:, None], chosen], dim=1)  # each line, and then its neighbours
         run, line, mirrored = samples.locate(group)
-        windows, values = geometry.windows(samples.profiles, run, line, mirrored), samples.digests(group)
+        windows, values = view.geometry.windows(samples.profiles, run, line, mirrored), samples.digests(group)
         batches = torch.arange(len(lines)).split(BATCH)
         for step in range(STAGE_STEPS):
             some = batches[step % len(batches)]
             local = windows[some] @ window_kernel(moving, samples.axes).flatten(0, 1)
-            extras = geometry.extras(samples.points[run[some]], line[some], mirrored[some], moving)
+            extras = view.geometry.extras(samples.points[run[some]], line[some], mirrored[some], moving)
             features = torch.cat([local, extras], dim=-1)
             weights = Kriging(features[:, 1:] - features[:, :1], moving.noise).weights
             loss = (weights[:, None] @ values[some, 1:] - values[some, :1]).abs().mean()
@@ -136,11 +125,11 @@ def _draw(samples: Samples, count: int, rng: np.random.Generator) -> Tensor:
     return torch.as_tensor(rng.permutation(samples.real)[:count])
 
 
-def _trial(data: Dataset, geometry: Geometry, digest: Digest, metric: Metric, seed: int) -> float:
-    samples = Samples(data, geometry, digest, metric, geometry.principal_axes(metric))
+def _trial(view: View, metric: Metric, seed: int) -> float:
+    samples = Samples(view, metric)
     lines = _draw(samples, TRIAL_LINES, np.random.default_rng(seed))
     predicted = _quick_prediction(samples, samples.neighbours.known[lines], lines)
-    return float((predicted - digest.values[lines]).abs().mean())
+    return float((predicted - view.digest.values[lines]).abs().mean())
 
 
 def _quick_prediction(samples: Samples, queries: Tensor, lines: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The inner loops of a prediction, compiled."""
+"""The local GP's inner loops, compiled."""
 
 from typing import Any
 
@@ -16,11 +16,12 @@ def blend(
     spans: np.ndarray,
     places: np.ndarray,
     signs: np.ndarray,
+    out: np.ndarray,
+    starts: np.ndarray,
     chosen: np.ndarray,
     weights: np.ndarray,
-    out: np.ndarray,
 ) -> None:
-    """out[line, places] = Σ weights[line] · stored[chosen[line], spans].
+    """out[starts[line] + places] = Σ weights[line] · stored[chosen[line], spans].
 
     An index past the end of `stored` is the mirror image of a line: that line times `signs`.
     """
@@ -47,8 +48,7 @@ def blend(
                     for i in range(stop - start):
                         total[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
                     done += stop - start
-        into = out[line]
-        into[:] = 0
+        into = out[starts[line] :]
         for i in range(len(places)):
             into[places[i]] = sums[0, i] + signs[i] * sums[1, i]
 
@@ -59,16 +59,18 @@ def spread(
     spans: np.ndarray,
     places: np.ndarray,
     signs: np.ndarray,
-    chosen: np.ndarray,
-    centre: np.ndarray,
     out: np.ndarray,
+    centre: np.ndarray,
+    starts: np.ndarray,
+    chosen: np.ndarray,
+    scales: np.ndarray,
 ) -> None:
-    """The mean distance of the chosen lines from `centre`, cell by cell. Arguments are as for `blend`."""
+    """The mean distance of the chosen lines from `centre`, times `scales`. The rest is as for `blend`."""
     total, middles = np.empty(len(places), f32), np.empty((2, len(places)), f32)
     for line in range(len(chosen)):
-        total[:] = 0
+        total[:], own = 0, centre[starts[line] :]
         for i in range(len(places)):
-            middles[0, i] = centre[line, places[i]]
+            middles[0, i] = own[places[i]]
             middles[1, i] = signs[i] * middles[0, i]
         for index in chosen[line]:
             done = 0
@@ -78,10 +80,18 @@ def spread(
                 for i in range(stop - start):
                     part[i] += abs(row[i] - middle[i])
                 done += stop - start
-        into = out[line]
-        into[:] = 0
+        into = out[starts[line] :]
         for i in range(len(places)):
-            into[places[i]] = total[i] / f32(chosen.shape[1])
+            into[places[i]] = total[i] * (scales[line] / f32(chosen.shape[1]))
+
+
+@jit
+def gather(values: np.ndarray, places: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+    """out[line] = values[starts[line] + places]"""
+    for line in range(len(starts)):
+        own = values[starts[line] :]
+        for i in range(len(places)):
+            out[line, i] = own[places[i]]
 
 
 @jit
