@@ -73,10 +73,9 @@ def gated(params, workdir, folder):
             time.sleep(0.02)
 
     class Output(dict):
-        def get(self, name):  # the first thing that is asked of it, once the simulation is over
-            if name == "y":
-                linger("storing", "storing")
-            return super().get(name)
+        def __iter__(self):  # the first thing that is asked of it, once the simulation is over
+            linger("storing", "storing")
+            return super().__iter__()
 
     child = subprocess.Popen(["sleep", "600"], start_new_session=True)
     (workdir / "child").write_text(str(child.pid))

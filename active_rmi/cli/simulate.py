@@ -24,6 +24,8 @@ def simulate(
 ) -> None:
     """Run one simulation, outside any campaign."""
     from active_rmi.config import DEFAULT_PRESET, load_config
+    from active_rmi.data.fields import Fields
+    from active_rmi.data.precision import narrowed
     from active_rmi.io.runfile import write_run
     from active_rmi.viz.pictures.formats import chosen_fields, is_picture
     from active_rmi.workflows.simulate import simulate
@@ -41,6 +43,7 @@ def simulate(
     for sentence in settings.space.outside(params):
         print(f"Warning: {sentence}", file=sys.stderr)
     run = simulate(params, settings, cores=cores)
+    run = Fields(run.layout, narrowed(run.flat))
     when = "" if run.layout.steady else f" at {len(run.layout.t)} times"
     kept = [file for file in outputs if file not in pictures]
     for file in kept:

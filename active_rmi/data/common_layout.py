@@ -69,7 +69,11 @@ def _check_against(layout: Layout, output: Output) -> None:
             raise OutputError(f"the output has no {name}, for which output.{name} is set")
         axis, wanted = layout.arrays[name], output.even(name)
         if wanted is None:
-            wanted = np.array(span[1:]) if name == "t" else _window(axis, *span)
+            wanted = (
+                np.array([min(max(axis[0], span[0]), span[1]), span[1]])
+                if name == "t"
+                else _window(axis, *span)
+            )
         if not len(wanted):
             raise OutputError(f"no value of {name} lies within output.{name} = [{span[0]:g}, {span[1]:g}]")
         check_covers(axis, wanted, name, cells=name != "t")

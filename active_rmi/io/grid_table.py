@@ -100,7 +100,7 @@ def _listed(
     others = [index for index, name in enumerate(headings) if not name and written[index]]
     if not set(headings) & set(layout.names) and len(others) == 1:
         headings[others[0]] = UNNAMED
-    if not (lines and set(axes) <= set(headings) and set(headings) - {None, *axes}):
+    if not (lines and set(axes) <= set(headings) and set(headings) - {None, *"xy", *axes}):
         raise InputError(f"{source} needs rows of numbers under the headings {', '.join(axes)} and a field.")
     for number, cells in lines:
         if any(cells[len(headings) :]):

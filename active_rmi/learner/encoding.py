@@ -170,6 +170,15 @@ class Encoding:
                 np.copyto(own, rounding, where=_at(self._pinned[field], cells))
         return out
 
+    def replace_frame(self, frame: np.ndarray, known: Mapping[int, np.ndarray]) -> None:
+        """Put fields that are `known`, by their indices, into one decoded frame, and keep it physical."""
+        for field, values in known.items():
+            np.copyto(
+                frame[field], np.maximum(values, self.floor[field]), where=~np.isnan(values + frame[field])
+            )
+        if known and self.has_vacuum:
+            frame[np.ix_(self._is_velocity, frame[self._density] == 0)] = 0
+
     def open_holes(self, channels: np.ndarray, *fields: np.ndarray) -> None:
         """Put NaN into decoded `fields` wherever these channels have a hole that moves."""
         for place, field in enumerate(self._holed, start=len(self.scale)):

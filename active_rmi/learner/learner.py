@@ -164,7 +164,8 @@ class Learner:
             with self._blaming_the_surrogate():
                 self._state["assessment"] = asdict(assess(model, self.settings.seed))
             self._state["validation"] = model.validation.to_json()
-            self._state["history"] = [*self._state.get("history", []), self._state["assessment"]]
+            if self._state["assessment"] not in (history := self._state.get("history", []))[-1:]:
+                self._state["history"] = [*history, self._state["assessment"]]
         return Assessment(**self._state["assessment"])
 
     def predict(self, params: Params, times: Sequence[float] | None = None) -> Prediction:

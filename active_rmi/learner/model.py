@@ -177,9 +177,7 @@ class Model:
             factors = np.tile(np.array(self.validation.std_factors, np.float32), (len(mean), 1))
             factors[0, list(known)] *= [self.validation.initial_ratios[name] for name in known.values()]
             encoding.decode_std(estimate.std(), mean, factors=factors, out=out[1])
-        for field, name in known.items():
-            start = np.maximum(state[name], encoding.floor[field])
-            np.copyto(mean[0, field], start, where=~np.isnan(start + mean[0, field]))
+        encoding.replace_frame(mean[0], {field: state[name] for field, name in known.items()})
         if holes:
             encoding.open_holes(estimate.mean, *out)
         if (run := self._run_at(params, without)) is not None:

@@ -153,6 +153,7 @@ class Store:
 
     def reopen(self, runs: Iterable[Run]) -> None:
         """Make ended runs pending again. Their results are set aside."""
+        self.withdraw_assessment()
         for run in runs:
             attempt = (self.attempts(run.id) or [self.new_attempt(run.id)])[-1]
             attempt.forget_failure()
@@ -186,6 +187,11 @@ class Store:
 
     def save_model(self, state: dict[str, Any]) -> None:
         write_json(self.model_file, state)
+
+    def withdraw_assessment(self) -> None:
+        """For when the saved one is of other runs or settings than the campaign's. Its history stays."""
+        if (state := self.load_model()) and state.pop("assessment", None):
+            self.save_model(state)
 
     def round_files(self) -> list[Path]:
         return sorted(self.folder.glob("rounds/*.json"))

@@ -337,6 +337,8 @@ class Campaign(Predictor):
     def _save(self, manifest: Manifest) -> None:
         if self.store.exists() and not (self._is_saved and self.store.config == manifest.config):
             self.__dict__.pop("_planner", None)
+        if self.store.exists() and self.store.config.output != manifest.config.output:
+            self.store.withdraw_assessment()
         self.store.save_manifest(manifest)
         self._is_saved = True
         migrate(self.store)

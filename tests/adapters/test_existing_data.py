@@ -144,7 +144,7 @@ def test_an_export_has_professors_list_and_imports_unchanged(cli, tmp_path):
     again = Campaign("d", toy_config()).import_runs("out").added
     for run, copy in zip(campaign.status().runs, again, strict=True):
         with h5py.File(run.file, locking=False) as first, h5py.File(copy.file, locking=False) as second:
-            assert run.params == copy.params and np.array_equal(first["fields"], second["fields"])
+            assert run.params == copy.params and np.array_equal(np.float32(first["fields"]), second["fields"])
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,9 @@ def test_plug_in_authors_get_the_same_checks_as_a_function(tmp_path):
     config = toy_config() | {
         "simulator": {"function": f"{TOYS}:wave", "initial_state": f"{tmp_path}/start.py:state"}
     }
-    with pytest.raises(active_rmi.InputError, match=r"shape \(16, 8\), but the campaign's grid is \(8, 16\)"):
+    with pytest.raises(
+        active_rmi.InputError, match=r"campaign's grid: .* \(16, 8\), but \(y, x\) is \(8, 16\)"
+    ):
         active_rmi.check(config, run=True)
 
 

@@ -113,7 +113,7 @@ def read(file, names=("rho",), at=None):
 )
 def test_a_table_is_read_as_people_save_it(tmp_path, text):
     (tmp_path / "frame.csv").write_text(text)
-    np.testing.assert_array_equal(read(tmp_path / "frame.csv").values, [CELLS])
+    np.testing.assert_array_equal(read(tmp_path / "frame.csv").values, [np.ravel(CELLS)])
 
 
 def test_every_kind_of_file_gives_the_same_frame(tmp_path):
@@ -125,7 +125,7 @@ def test_every_kind_of_file_gives_the_same_frame(tmp_path):
     with h5py.File(tmp_path / "plain.h5", "w") as file:
         file["rho"] = CELLS
     np.save(tmp_path / "one.npy", CELLS)
-    np.savez(tmp_path / "flipped.npz", rho=whole[::-1], mask=hidden[::-1], y=GRID.y[::-1])
+    np.savez(tmp_path / "flipped.npz", rho=whole[::-1], mask=hidden[::-1], y=GRID.arrays["y"][::-1])
     np.savez(tmp_path / "history.npz", rho=[0 * CELLS, CELLS])
     for name, at in {
         "run.h5": -1,
@@ -134,7 +134,7 @@ def test_every_kind_of_file_gives_the_same_frame(tmp_path):
         "flipped.npz": None,
         "history.npz": 1,
     }.items():
-        np.testing.assert_array_equal(read(tmp_path / name, at=at).values, [CELLS])
+        np.testing.assert_array_equal(read(tmp_path / name, at=at).values, [np.ravel(CELLS)])
     (tmp_path / "mask.csv").write_text("FALSE,FALSE,FALSE\nFALSE,TRUE,FALSE\n")
     np.testing.assert_array_equal(read_mask(tmp_path / "mask.csv", GRID), hidden)
     with pytest.raises(InputError, match=r"^The observation has 2 frames"):
@@ -152,7 +152,9 @@ def test_finer_pixels_are_averaged_over_the_campaigns_cells():
     x = (np.arange(12) + 0.5) / 4 - 0.5
     observation = observe({"x": x, "rho": [x**2, x]}, GRID)
     assert observation.pixels == 4
-    np.testing.assert_allclose(observation.values[0], np.reshape([x**2, x], (2, 3, 4)).mean(axis=2))
+    np.testing.assert_allclose(
+        observation.values.reshape(2, 3), np.reshape([x**2, x], (2, 3, 4)).mean(axis=2)
+    )
 
 
 @pytest.mark.parametrize(

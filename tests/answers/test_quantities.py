@@ -5,7 +5,7 @@ import pytest
 from answers import exact
 
 from active_rmi import Campaign, InputError, invert, optimize, quantities, reads, sensitivity, simulate
-from active_rmi.analysis.intervals import Doubt, reach
+from active_rmi.analysis.intervals import RelativeStd, reach
 from active_rmi.data.domain import Grid
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.simulators.impact.quantities import jet_length, jet_speed
@@ -51,7 +51,7 @@ def test_doubt_is_one_at_a_typical_point_after_the_default_design(tmp_path):
     campaign = Campaign(tmp_path, exact.config())
     for run in campaign.ask(8):
         campaign.tell(run, exact.bump(run.params))
-    assert 0.3 < Doubt(campaign.model())(np.random.default_rng(0).random((64, 2))).mean() < 3
+    assert 0.3 < RelativeStd(campaign.model())(np.random.default_rng(0).random((64, 2))).mean() < 3
 
 
 def test_a_new_quantity_is_predicted_with_an_interval_and_a_run_gives_its_own_value(bumps):

@@ -78,12 +78,10 @@ def pool(tmp_path):
 
 def test_a_pool_is_replayed_with_no_simulator_and_surrogates_are_compared(pool, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "from dataclasses import replace\n"
         "from active_rmi.learner.surrogates.pod_gp import PodGP\n"
         "class Dim(PodGP):\n"
         "    def predict(self, *arguments, **keywords):\n"
-        "        estimate = super().predict(*arguments, **keywords)\n"
-        "        return replace(estimate, mean=0.9 * estimate.mean)\n"
+        "        return 0.9 * super().predict(*arguments, **keywords)\n"
     )
     surrogates = ["pod-gp", f"{tmp_path}/mine.py:Dim"]
     terms = {"config": {"parameters": WAVE}, "pool": pool, "executor": "local", "round_size": 5}

@@ -155,10 +155,12 @@ def test_other_parameters_are_refused_even_if_meant(started):
         Campaign(started.folder, config, accept_changes=True).run(3)
 
 
-def test_another_grid_is_refused_even_if_meant(started):
+def test_another_grid_can_be_chosen_with_no_new_simulation(started):
     config = started.config.model_dump() | {"output": {"x": [0.0, 0.5]}}
-    with pytest.raises(InputError, match=r"(?s)output\.x: None -> .*another --dir"):
-        Campaign(started.folder, config, accept_changes=True).run(3)
+    outcome = Campaign(started.folder, config).run(3)
+    assert (
+        outcome.status.spent == 3 and Campaign.open(started.folder).predict({"a": 1, "k": 1})["x"].max() < 0.5
+    )
 
 
 def test_a_second_driver_is_refused_and_a_dead_one_is_replaced(started):

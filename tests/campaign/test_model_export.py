@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pytest
 import toys
@@ -69,7 +70,8 @@ def test_other_models_export_exactly_and_the_generator_without_any_run(tmp_path,
     np.testing.assert_array_equal(again.values, original.values)
     np.testing.assert_array_equal(again.std, original.std)
     assert (again.estimated_error, again.warnings) == (original.estimated_error, original.warnings)
-    assert (tmp_path / "model" / "basis.h5").exists() == (surrogate == "pod-gp")
+    with h5py.File(tmp_path / "model" / "basis.h5") as basis:
+        assert ("0" in basis) == (surrogate == "pod-gp")
 
 
 def test_nothing_is_overwritten_and_a_folder_cut_short_is_named(tmp_path):

@@ -6,14 +6,20 @@ from helpers import WAVE
 
 from active_rmi import OutputError, load_config
 from active_rmi.data.arrays import read_arrays
+from active_rmi.data.common_layout import on_own_layout
 from active_rmi.data.output import Output
-from active_rmi.io.professor import read_professor, run_files
+from active_rmi.io.professor import read_file, read_point, run_files
 from active_rmi.io.runfile import write_run
 
 SPACE = load_config({"parameters": WAVE}).space
 NAMED = Output(fields=["height", "slope"], x=(0, 2), y=(0, 1))
 INPUTS = np.array([[1.1, 3.14, 0.0], [1.1, 3.14, 0.7]], np.float32)
 FIELDS = np.arange(2 * 2 * 3 * 4, dtype=np.float32).reshape(2, 2, 3, 4)
+
+
+def read_professor(file, space, output):
+    params, fields = read_point(file, space), read_arrays(read_file(file, output), output)
+    return params, fields.resampled(on_own_layout(fields.layout, output))
 
 
 def bare(file, **datasets):

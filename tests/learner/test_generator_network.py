@@ -40,7 +40,7 @@ def small_network(rows=9, columns=6, shared=False, batched=False):
 def job(file, **settings):
     bench = Bench(toys.front, FRONT)
     samples = bench.tell(bench.design(4)).samples
-    values = [sample.fields(sample.layout).values for sample in samples]
+    values = [np.float32(sample.fields(sample.layout).values) for sample in samples]
     source = frames.Frames(
         bench.layout, bench.space.to_unit(s.params for s in samples), [v.__getitem__ for v in values]
     )
@@ -121,7 +121,7 @@ def test_the_penalty_passes_gradcheck(mode):
     assert torch.autograd.gradcheck(lambda *_: continuity(network, inputs)[1], weights, fast_mode=True)
 
 
-@pytest.mark.parametrize("layout", [LAYOUT, replace(LAYOUT, y=None)])
+@pytest.mark.parametrize("layout", [LAYOUT, replace(LAYOUT, domain=Grid(x=LAYOUT.arrays["x"]))])
 def test_an_exact_solution_has_no_violation_and_a_source_has_its_own_size(layout):
     """ρ = 1 / (1 + t) in a uniform expansion along x, with a shear along y."""
     x = torch.tensor(layout.arrays["x"]).expand(layout.shape[2:])
@@ -140,8 +140,8 @@ def test_an_exact_solution_has_no_violation_and_a_source_has_its_own_size(layout
 
 
 def test_the_divergence_is_per_length_along_each_axis():
-    y, x = torch.meshgrid(torch.tensor(LAYOUT.y), torch.tensor(LAYOUT.x), indexing="ij")
-    divergence = Divergence(LAYOUT)
+    y, x = torch.meshgrid(torch.tensor(LAYOUT.arrays["y"]), torch.tensor(LAYOUT.arrays["x"]), indexing="ij")
+    divergence = Divergence(LAYOUT.domain)
     found = divergence(torch.stack([x**2 + y, 5 * y + x])[None])
     np.testing.assert_allclose(divergence.inner(found), divergence.inner((2 * x + 5)[None]), rtol=1e-6)
 

@@ -18,9 +18,9 @@ def bench(runs, simulate=toys.wave, parameters=WAVE, strategy="hybrid", **settin
     return made.tell(made.design(runs))
 
 
-def lesson(made):
+def stage(made):
     made.learner.model()
-    return made.learner.state["surrogate"]["lesson"]
+    return made.learner.state["surrogate"]["stage"]
 
 
 @pytest.fixture(scope="module")
@@ -55,12 +55,12 @@ def test_every_strategy_spreads_its_points_with_it():
 
 def test_it_retrains_from_its_last_weights_and_never_on_a_held_out_run():
     made = bench(8, steps=200, refresh=0.1)
-    first, points = lesson(made), made.design(6, seed=2)
+    first, points = stage(made), made.design(6, seed=2)
     before = made.errors(points).mean()
-    second = lesson(made.tell(made.design(1, seed=1)))
+    second = stage(made.tell(made.design(1, seed=1)))
     assert second["start"] and second["share"] < 0.12 and second["held_out"] == first["held_out"]
     assert made.errors(points).mean() < min(1.3 * before, bench(9, steps=23).errors(points).mean() / 2)
-    third = lesson(made.tell(made.design(7, seed=3)))
+    third = stage(made.tell(made.design(7, seed=3)))
     assert len(third["held_out"]) == 4 and not set(third["held_out"]) & {
         *second["trained"],
         *third["trained"],

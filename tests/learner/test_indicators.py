@@ -48,11 +48,10 @@ def test_the_weak_form_forgives_a_sharp_front():
 
 
 def test_the_initial_mismatch_and_negative_density_are_measured():
-    assert (
-        initial_mismatch(evidence(lambda t, y, x: 1 + t, initial={"density": np.full((60, 96), 1.25)}))
-        == 0.25
-    )
-    assert inadmissible(evidence(lambda t, y, x: np.where(x < 1, -0.5, 1))) == 0.25
+    assert initial_mismatch(
+        evidence(lambda t, y, x: 1 + t, initial={"density": np.full((60, 96), 1.25)})
+    ) == pytest.approx(0.25)
+    assert inadmissible(evidence(lambda t, y, x: np.where(x < 1, -0.5, 1))) == pytest.approx(0.25)
 
 
 def test_indicators_keep_silent_where_they_do_not_apply():

@@ -79,7 +79,7 @@ def test_the_local_model_says_what_it_needs():
 
 
 def test_an_initial_state_on_another_grid_is_named():
-    with pytest.raises(InputError, match=r"shape \(48, 32\)"):
+    with pytest.raises(InputError, match=r"\(32, 48\), but \(y, x\) is \(48, 32\)"):
         front_bench(4, start=lambda params: {"density": np.ones((32, 48))}).learner.model()
 
 
@@ -101,7 +101,7 @@ def test_predictions_are_physical_and_a_run_left_out_is_not_seen(surrogate, unse
     held = data.table(data.subsample) if surrogate == "pod-gp" else model.surrogate._lines.subsample
     held[3] += 100
     assert (model.surrogate.estimate(point, data.subsample, without=3).mean == before).all()
-    assert (model.surrogate.estimate(point, data.subsample).mean > 50).any()
+    assert (model.surrogate.estimate(point, data.subsample).mean > before + 5).any()
 
 
 def test_the_error_estimate_and_the_intervals_are_calibrated(front, unseen):

@@ -68,6 +68,12 @@ class Surrogate(ABC):
     def __init__(self) -> None:  # noqa: B027  (a surrogate with no options needs none of its own)
         pass
 
+    def __init_subclass__(cls) -> None:
+        if "predict" in vars(cls) and "estimate" not in vars(
+            cls
+        ):  # a parent's would pass over this `predict`
+            cls.estimate = Surrogate.estimate  # type: ignore[method-assign]
+
     @abstractmethod
     def fit(self, data: Dataset) -> None:
         """Learn from `data.points`, (runs, dimension), and `data.table()`, (runs, frames, channels, cells).

@@ -56,7 +56,7 @@ class Auto(Surrogate):
         self._keep_those_in_use()
 
     def predict(self, point: np.ndarray, selection: Selection) -> np.ndarray:
-        return self.estimate(point, selection).mean
+        return Auto.estimate(self, point, selection).mean
 
     def estimate(self, point: np.ndarray, selection: Selection, without: int | None = None) -> Estimate:
         parts = [(share, member.estimate(point, selection, without)) for share, member in self._members]

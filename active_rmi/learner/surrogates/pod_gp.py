@@ -36,7 +36,7 @@ class PodGP(Surrogate):
         self._condition(_snapshot_gram(data))
 
     def predict(self, point: np.ndarray, selection: Selection) -> np.ndarray:
-        return self.estimate(point, selection).mean
+        return self._sum(selection, self.gp.blend(point)[0])
 
     def estimate(self, point: np.ndarray, selection: Selection, without: int | None = None) -> Estimate:
         weights, variance = self.gp.blend(point, without)

@@ -27,6 +27,7 @@ from active_rmi.simulation import has_reader, load_reader, reader_version
 from active_rmi.simulators.readers import one_file
 from active_rmi.store import RawOutput, Store
 from active_rmi.store.catalog import DamagedResult, checked
+from active_rmi.store.repair import is_damaged, is_truncated
 from active_rmi.workflows.exchange.external import ANSWER_SHARE, ExternalResults, within_bounds
 
 PATH_HEADINGS = ("folder", "run folder", "run_folder", "directory", "dir", "workdir", "path", "file", "run")
@@ -90,7 +91,9 @@ class Importer:
             runs = external.at(entry.params)
             if entry.failure and any(run.state is not State.PENDING for run in runs):
                 self._note_failure(entry, runs)
-            elif not entry.failure and (completed := tuple(run.id for run in runs if run.file)):
+            elif not entry.failure and (
+                completed := tuple(run.id for run in runs if run.file and not is_truncated(run.file))
+            ):
                 at_point[completed].append(entry)
         conflicts = []
         for ids, entries in at_point.items():
@@ -107,7 +110,11 @@ class Importer:
                 ]
                 if run := next(iter(corrected or unmatched.values()), None):
                     self._replacing[entry.label] = unmatched.pop(run.id)
-                    conflicts += [] if corrected else [f"  {entry.label} differs from run {run.id}"]
+                    conflicts += (
+                        []
+                        if corrected or is_damaged(self._store.result(run.id))
+                        else [f"  {entry.label} differs from run {run.id}"]
+                    )
         if conflicts and not accept_changes:
             cure = (
                 "To replace those results, add --accept-changes. To keep both, list both in one table. "

@@ -52,7 +52,7 @@ class GeneratorSurrogate(Surrogate):
         self._errors = ErrorGP(self.state["errors"], data.points)
 
     def predict(self, point: np.ndarray, selection: Selection) -> np.ndarray:
-        return self.estimate(point, selection).mean
+        return GeneratorSurrogate.estimate(self, point, selection).mean
 
     def estimate(self, point: np.ndarray, selection: Selection, without: int | None = None) -> Estimate:
         data, layout = self.data, self.data.layout

@@ -59,7 +59,7 @@ class LocalGP(Surrogate):
         self._condition(None)
 
     def predict(self, point: np.ndarray, selection: Selection) -> np.ndarray:
-        return self.estimate(point, selection).mean
+        return LocalGP.estimate(self, point, selection).mean
 
     def estimate(self, point: np.ndarray, selection: Selection, without: int | None = None) -> Estimate:
         kriged, parity = self._krige(tuple(point.tolist()), without), self.samples.parity
