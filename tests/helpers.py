@@ -10,9 +10,11 @@ import numpy as np
 import psutil
 from scipy.stats import qmc
 
+from active_rmi import Campaign
 from active_rmi.config import LearnerSettings, Physics, load_config
 from active_rmi.data.arrays import read_arrays
 from active_rmi.learner import Learner, Sample
+from active_rmi.testing.problems import design
 
 TOYS = Path(__file__).with_name("toys.py")
 WAVE = {"a": {"low": 1.0, "high": 2.0}, "k": {"low": 1.0, "high": 4.0}}
@@ -36,6 +38,14 @@ def toy_file(folder, function="wave", extra=""):
         f"[simulator]\nfunction = '{TOYS}:{function}'\n{extra}\n"
     )
     return file
+
+
+def told(folder, simulate, count=16, seed=0):
+    """A campaign that was told evenly spread runs, with k up to 3."""
+    campaign = Campaign(folder, {"parameters": WAVE})
+    for point in design(count, seed):
+        campaign.tell(point, simulate(point))
+    return campaign
 
 
 def start(*arguments, **keywords):

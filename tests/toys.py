@@ -35,6 +35,11 @@ def chirp(params, workdir=None):
     return wave(params | {"k": 1 + params["k"] ** 4 / 20})
 
 
+def ridge(params, workdir=None):
+    """Far harder in a band of `k`, which no warp of the parameters can even out."""
+    return wave(params | {"k": 2 + 3 * np.sin(2 * params["k"]) ** 9})
+
+
 def faulty(params, workdir, fault, above=0.0):
     """Goes wrong in the named way wherever a > above."""
     output = wave(params)

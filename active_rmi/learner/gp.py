@@ -3,42 +3,42 @@
 Its prediction is a weighted sum of the runs, so it is handed only their Gram matrix, and returns weights.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
 import torch
-from gpytorch.kernels import Kernel, MaternKernel, RBFKernel
+from gpytorch.kernels import Kernel, MaternKernel, RBFKernel, RQKernel
 from torch import Tensor
 
-LOG_LENGTH_BOUNDS = (np.log(4e-3), np.log(50.0))
-LOG_NOISE_BOUNDS = (np.log(1e-9), np.log(3.0))
-FAMILIES = ("matern", "rbf")
-SCREENED_STARTS = 32
-MAX_TUNING_RUNS = 384
-SUSPICIOUS_NOISE, SHORT_LENGTH, SHORTENED_AXES = 0.1, 0.03, 4
 OFFSET_VARIANCE = 10.0  # of the unknown constant mean, against a signal variance of one
+JITTER = 2e-14  # for each run: the least noise under which the covariance can still be factored
 
 
 @dataclass(frozen=True)
 class Hyperparameters:
+    """`warps` stretch each parameter's low end if positive, and its high end if negative. See `warped`."""
+
     family: str
     log_lengths: list[float]
     log_noise: float
+    warps: list[float] = field(default_factory=list)
 
 
 class ParameterGP:
     def __init__(self, points: Tensor, gram: Tensor, hyper: Hyperparameters) -> None:
         """`points` is (runs, dimension) and `gram` (runs, runs), of centred outputs. Both are float64."""
         self.points, self.hyper, self._gram = points, hyper, gram
-        self.noise = float(np.exp(hyper.log_noise))
+        self.noise = float(np.exp(hyper.log_noise)) + JITTER * len(points)
         self._lengths = points.new_tensor(hyper.log_lengths).exp()
-        self._factor = _factor(self.prior(points, points), self.noise)
+        self._warps = points.new_tensor(hyper.warps)
+        self._factor = factor(self.prior(points, points), self.noise)
         self.precision = torch.cholesky_inverse(self._factor)
         self.signal = float((self.precision * gram).sum().clamp_min(0)) / max(1, len(points) - 1)
 
     def prior(self, first: Tensor, second: Tensor) -> Tensor:
-        return kernel_matrix(self.hyper.family, first / self._lengths, second / self._lengths)
+        first, second = (warped(points, self._warps) / self._lengths for points in (first, second))
+        return kernel_matrix(self.hyper.family, first, second)
 
     def weights(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         """Each query's weights on the runs, (queries, runs), and its variance as a share of the signal's."""
@@ -75,77 +75,36 @@ class ParameterGP:
         return self.prior(queries, queries) - explained.T @ explained
 
 
-def tune(
-    points: Tensor, gram: Tensor, warm: Hyperparameters | None, rng: np.random.Generator
-) -> Hyperparameters:
-    """Maximise the evidence from several starts: from one alone, a fit falls into "all is noise"."""
-    all_points, whole_gram = points, gram
-    if len(points) > MAX_TUNING_RUNS:
-        kept = torch.as_tensor(rng.permutation(len(points))[:MAX_TUNING_RUNS])
-        points, gram = points[kept], gram[kept][:, kept]
-    gram = gram / gram.trace().clamp_min(1e-300)
-    dimension = points.shape[1]
-    starts = [
-        Hyperparameters(FAMILIES[index % 2], logs.tolist(), float(rng.uniform(-12, -2)))
-        for index, logs in enumerate(rng.uniform(-4.5, 1.5, (SCREENED_STARTS, dimension)))
-    ]
-    starts += [Hyperparameters(family, [0.0] * dimension, -10.0) for family in FAMILIES]
+def warped(points: Tensor, warps: Tensor) -> Tensor:
+    """log(1 + (e^w - 1) u) / w, which maps 0 to 1 onto itself and goes on straight beyond.
 
-    def misfit(hyper: Hyperparameters) -> float:
-        return float(
-            _misfit(hyper.family, points.new_tensor([*hyper.log_lengths, hyper.log_noise]), points, gram)
-        )
-
-    starts.sort(key=misfit)
-    best = [next(start for start in starts if start.family == family) for family in FAMILIES]
-    chosen = [warm, starts[0]] if warm else [*best, *[start for start in starts if start not in best][:2]]
-    found = min((_descend(start, points, gram) for start in chosen), key=misfit)
-    if found.log_noise < np.log(SUSPICIOUS_NOISE):
-        return found
-    # What passes for noise may be quick variation along one axis. The evidence for the two can be a tie.
-    lengths = np.where(np.eye(dimension, dtype=bool), np.log(SHORT_LENGTH), found.log_lengths).tolist()
-    shortened = sorted(
-        (Hyperparameters(found.family, row, found.log_noise - 1) for row in lengths), key=misfit
-    )
-    rivals = [found, *(_descend(start, points, gram) for start in shortened[:SHORTENED_AXES])]
-    return min(rivals, key=lambda hyper: ParameterGP(all_points, whole_gram, hyper).left_out_error())
-
-
-def _descend(start: Hyperparameters, points: Tensor, gram: Tensor) -> Hyperparameters:
-    from botorch.optim.closures import ForwardBackwardClosure  # slow to import, and predicting needs none
-    from botorch.optim.core import scipy_minimize
-
-    logs = points.new_tensor([*start.log_lengths, start.log_noise]).requires_grad_()
-    bounds = points.new_tensor([LOG_LENGTH_BOUNDS] * len(start.log_lengths) + [LOG_NOISE_BOUNDS])
-    with torch.enable_grad():
-        closure = ForwardBackwardClosure(lambda: _misfit(start.family, logs, points, gram), {"logs": logs})
-        scipy_minimize(
-            closure, {"logs": logs}, {"logs": tuple(bounds.T)}, options={"maxiter": 40, "ftol": 1e-6}
-        )
-    *log_lengths, log_noise = logs.tolist()
-    return Hyperparameters(start.family, log_lengths, log_noise)
-
-
-def _misfit(family: str, logs: Tensor, points: Tensor, gram: Tensor) -> Tensor:
-    """Minus the log evidence for each run, with the signal variance at its optimum."""
-    scaled = points / logs[:-1].exp()
-    factor = _factor(kernel_matrix(family, scaled, scaled), logs[-1].exp())
-    signal = (torch.cholesky_inverse(factor) * gram).sum().clamp_min(1e-30)
-    runs = len(points)
-    weak_prior = 0.02 * logs[:-1].square().sum()  # settles what a few runs cannot
-    return ((runs - 1) * signal.log() / 2 + factor.diagonal().log().sum() + weak_prior) / runs
+    A response to a viscosity or a stiffness changes fastest where that is small, and is smooth in this.
+    """
+    if not len(warps):
+        return points
+    warps = torch.where(warps.abs() < 1e-6, warps + 2e-6, warps)
+    inside, gain = points.clamp(0, 1), warps.expm1()
+    return ((gain * inside).log1p() + (points - inside) * gain / (1 + gain * inside)) / warps
 
 
 def kernel_matrix(family: str, first: Tensor, second: Tensor) -> Tensor:
     return _unit_kernel(family).forward(first, second) + OFFSET_VARIANCE
 
 
+def factor(covariance: Tensor, noise: float | Tensor) -> Tensor:
+    return torch.linalg.cholesky(covariance + noise * torch.eye(len(covariance)).to(covariance))
+
+
 @cache
 def _unit_kernel(family: str) -> Kernel:
-    kernel = (MaternKernel(nu=2.5) if family == "matern" else RBFKernel()).double()
+    kinds = {
+        "matern-3/2": MaternKernel(nu=1.5),
+        "matern": MaternKernel(nu=2.5),
+        "rq": RQKernel(),
+        "rbf": RBFKernel(),
+    }
+    kernel = kinds[family].double()
     kernel.lengthscale = torch.ones(1, 1, dtype=torch.float64)
+    if isinstance(kernel, RQKernel):
+        kernel.alpha = torch.ones(1, dtype=torch.float64)
     return kernel.requires_grad_(False)
-
-
-def _factor(covariance: Tensor, noise: float | Tensor) -> Tensor:
-    return torch.linalg.cholesky(covariance + noise * torch.eye(len(covariance)).to(covariance))

@@ -9,7 +9,8 @@ import torch
 
 from active_rmi.data.space import Params, Space
 from active_rmi.learner.dataset import Dataset
-from active_rmi.learner.gp import Hyperparameters, ParameterGP, kernel_matrix, tune
+from active_rmi.learner.gp import Hyperparameters, ParameterGP, kernel_matrix
+from active_rmi.learner.gp_tuning import tune
 
 TUNING_CELLS = 2_000
 NOISE = 1e-6  # the initial state is exact
@@ -46,7 +47,7 @@ class InitialEmulator:
             else some
         )
         unit, gram = torch.from_numpy(points), some @ some.T
-        hyper = tune(unit, gram, None, rng)
+        hyper = tune(unit, gram, None, rng, warp=False)
         exact = ParameterGP(
             unit, gram, Hyperparameters(hyper.family, hyper.log_lengths, float(np.log(NOISE)))
         )

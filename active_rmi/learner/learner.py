@@ -43,6 +43,10 @@ class NoModelError(InputError):
     """Runs are too few, or the fit failed."""
 
 
+class UnsuitedError(InputError):
+    """The surrogate cannot learn runs of this kind."""
+
+
 class Learner:
     """What it does depends only on its settings, the runs told, and its JSON `state`."""
 
@@ -57,7 +61,7 @@ class Learner:
         self.space, self.settings = space, settings
         self.trouble: str | None = None  # why the last fit failed
         self._physics, self._initial_state = physics, initial_state
-        self._context = context or TrainingContext(settings.options)
+        self.context = context or TrainingContext(settings.options)
         self._strategy = plugins.load(settings.strategy, "strategies")
         self._indicators = load_indicators(physics.indicators)
         self._layout: Layout | None = None
@@ -186,7 +190,7 @@ class Learner:
         """All that a fitted state depends on, besides the runs."""
         state = self._initial_state(self.space.centre) if self._initial_state else {}
         parts = [
-            build(self.settings.surrogate, self._context).identity(),
+            build(self.settings.surrogate, self.context).identity(),
             list(self._indicators),
             [plugin_version(spec) for spec in self._physics.indicators],
             self._physics.model_dump(exclude={"indicators"}),
@@ -202,9 +206,9 @@ class Learner:
             self.space, self._layout, self._samples.values(), self._initial_state, self._physics.roles
         )
         data = self._data = data.resuming(saved.get("runs", ()), saved.get("statistics", {}), self._data)
-        surrogate = build(self.settings.surrogate, self._context)
+        surrogate = build(self.settings.surrogate, self.context)
         if reason := surrogate.unsuited(data):
-            raise InputError(reason)
+            raise UnsuitedError(reason)
         unchanged = saved.get("runs") == data.keys
         surrogate.prepared(data, copy.deepcopy(saved.get("surrogate", {})), self._rng(FITTING, len(data)))
         try:

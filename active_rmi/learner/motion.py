@@ -5,7 +5,8 @@ import torch
 
 from active_rmi.data.domain import Domain
 from active_rmi.learner.dataset import Dataset
-from active_rmi.learner.gp import ParameterGP, tune
+from active_rmi.learner.gp import ParameterGP
+from active_rmi.learner.gp_tuning import tune
 
 TUNING_VALUES = 5000
 

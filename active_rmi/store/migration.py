@@ -9,7 +9,7 @@ from active_rmi.store.repair import is_damaged, set_aside
 
 
 def migrate(store: Store) -> None:
-    """The caller has saved the manifest, so that no earlier version takes the campaign up again."""
+    """The caller then saves the manifest, whose format says that this is done."""
     for whole in store.folder.glob("runs/*/uncropped.h5"):
         if is_damaged(whole):
             set_aside(whole, "Its run keeps the shorter times.")

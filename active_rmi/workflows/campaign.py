@@ -339,6 +339,6 @@ class Campaign(Predictor):
             self.__dict__.pop("_planner", None)
         if self.store.exists() and self.store.config.output != manifest.config.output:
             self.store.withdraw_assessment()
+        migrate(self.store)
         self.store.save_manifest(manifest)
         self._is_saved = True
-        migrate(self.store)

@@ -9,7 +9,8 @@ from gpytorch.kernels import ConstantKernel, MaternKernel
 from hypothesis import given
 from hypothesis import strategies as st
 
-from active_rmi.learner.gp import OFFSET_VARIANCE, Hyperparameters, ParameterGP, tune
+from active_rmi.learner.gp import OFFSET_VARIANCE, Hyperparameters, ParameterGP
+from active_rmi.learner.gp_tuning import tune
 from active_rmi.learner.surrogates.local.kriging import Kriging, Neighbours
 from active_rmi.learner.uncertainty.belief import GaussianBelief
 

@@ -78,15 +78,47 @@ def test_weights_are_earned_never_negative_and_shrunk_towards_uncertainty():
 
 def test_a_users_indicator_earns_a_weight_and_a_broken_one_is_named(tmp_path):
     (tmp_path / "mine.py").write_text(
-        "from toys import chirp\n"
+        "from toys import ridge\n"
         "def oracle(evidence):\n"
-        "    return abs(evidence.fields['slope'] - chirp(evidence.params)['slope']).mean()\n"
+        "    return abs(evidence.fields['slope'] - ridge(evidence.params)['slope']).mean()\n"
         "def broken(evidence):\n"
         "    return -1\n"
     )
     good, bad = (
-        Bench(toys.chirp, physics={"indicators": [f"{tmp_path}/mine.py:{n}"]}) for n in ("oracle", "broken")
+        Bench(toys.ridge, physics={"indicators": [f"{tmp_path}/mine.py:{n}"]}) for n in ("oracle", "broken")
     )
     assert good.tell(good.design(24)).learner.assess().weights["oracle"] > 0.3
     with pytest.raises(InputError, match="indicator broken failed"):
         bad.tell(bad.design(4)).learner.assess()
+
+
+def test_the_flow_indicators_are_exact_in_three_dimensions():
+    z = np.array([0, 0.1, 0.2, 0.3])
+    t, zz, y, x = np.meshgrid(T, z, Y[:5], X[:6], indexing="ij")
+    arrays = {"density": 1 + 3 * x + 5 * y + 11 * zz + 7 * t}
+    arrays |= {f"velocity_{axis}": speed + 0 * t for axis, speed in zip("xyz", (1, -0.5, 2), strict=True)}
+    fields = read_arrays({"t": T, "z": z, "y": Y[:5], "x": X[:6]} | arrays)
+    roles = {name: name for name in arrays}
+    leaking = Evidence(
+        {}, fields, fields, np.arange(4), dict.fromkeys(arrays, 1.0), {}, roles, ["momentum_z"]
+    )
+    assert (
+        continuity(leaking)
+        == pytest.approx(weak_continuity(leaking))
+        == pytest.approx((7 + 3 - 2.5 + 22) * 0.1, rel=1e-3)
+    )
+    assert momentum_variance(leaking) == pytest.approx(
+        (7 * T).var() / arrays["density"].mean() ** 2, rel=1e-3
+    )
+
+
+def test_totals_on_a_mesh_count_cells_by_their_size():
+    mesh = {"t": [0, 1], "points": [0, 1, 4], "cells": [[0, 1], [1, 2]]}
+
+    def variance(later):
+        fields = read_arrays(mesh | {"density": [[3, 1], later]})
+        return mass_variance(
+            Evidence({}, fields, fields, [0], {"density": 1}, {}, {"density": "density"}, ["mass"])
+        )
+
+    assert variance([0, 2]) == ROUNDING and variance([1, 3]) == pytest.approx(1 / 16)

@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from active_rmi.learner.gp import ParameterGP, tune
+from active_rmi.learner.gp import ParameterGP
+from active_rmi.learner.gp_tuning import tune
 from active_rmi.learner.uncertainty.belief import GaussianBelief
 
 FOLDS = 4

@@ -122,7 +122,6 @@ class Mesh(Domain):
         columns = source.simplices[found]
         if source.on_cells:
             columns = found[:, None] // (len(source.simplices) // source.size) + 0 * columns
-        shares[shares < 1e-9] = 0  # so that a point takes no NaN from the hole beside it
         starts = np.arange(0, shares.size + 1, shares.shape[1])
         matrix = csr_array((shares.ravel(), columns.ravel(), starts), (self.size, source.size))
         matrix.eliminate_zeros()

@@ -13,7 +13,10 @@ SPLITS = {
     (3, 8): [[0, 1, 2, 6], [0, 2, 3, 6], [0, 3, 7, 6], [0, 7, 4, 6], [0, 4, 5, 6], [0, 5, 1, 6]],
 }
 BLOCK = 50_000  # simplices or points at a time
-CANDIDATES = (4, 64)  # simplices tried for each point: a few for all, and more for those still not found
+# Simplices tried for each point, nearest first: a few for all, and more for those that are still not found.
+# Beside a much finer region, or in a thin layer, hundreds can be nearer than the one that holds the point.
+CANDIDATES = (4, 64, 1024)
+MOST_TRIES = 4_000_000  # in the last round: if more are left than that allows, they lie outside
 MARGIN = 0.5  # of a simplex's own size: two meshes cut the corners of a curved boundary differently
 
 
@@ -38,12 +41,14 @@ def locate(points: np.ndarray, simplices: np.ndarray, wanted: np.ndarray) -> tup
     found, shares = np.zeros(len(wanted), int), np.full((len(wanted), simplices.shape[1]), -np.inf)
     for count in CANDIDATES:
         missing, step = np.flatnonzero(shares.min(axis=1) < -1e-9), BLOCK * CANDIDATES[0] // count
+        if count == CANDIDATES[-1] and len(missing) * count > MOST_TRIES:
+            break
         for some in (missing[start : start + step] for start in range(0, len(missing), step)):
             near = tree.query(wanted[some], range(1, min(count, len(simplices)) + 1))[1]
             options = _barycentric(points[simplices[near]], wanted[some, None])
             best = np.arange(len(some)), options.min(axis=2).argmax(axis=1)
             found[some], shares[some] = near[best], options[best]
-    inside = shares.clip(min=0)
+    inside = np.where(shares > 1e-9, shares, 0)  # so that a point takes no NaN from a hole beside it
     inside[shares.min(axis=1) < -MARGIN] = np.nan
     return found, inside / inside.sum(axis=1, keepdims=True)
 

@@ -35,13 +35,14 @@ def _residual(evidence: Evidence) -> torch.Tensor | None:
     if not (set(roles) <= set(evidence.roles) and len(first) and Divergence.suits(domain)):
         return None
     density, *velocities = (evidence.fields[evidence.roles[role]] for role in roles)
-    # Made free of units before they are narrowed to float32.
+    # Made free of units, since the filter works in float32.
     duration, length = float(np.ptp(layout.t)), max(float(np.ptp(axis)) for axis in domain.axes.values())
     density = density / (evidence.ranges[evidence.roles["density"]] or 1.0)
     flux = np.stack([density * (velocity * (duration / length)) for velocity in velocities], axis=1)
     steps = ((layout.t[second] - layout.t[first]) / duration).reshape(-1, *[1] * len(domain.shape))
     divergence = Divergence(domain.moved(domain.positions / length))
-    residual = divergence(torch.from_numpy(flux[first] + flux[second]).float() / 2)
-    residual += torch.from_numpy(density[second] - density[first]).float() / torch.from_numpy(steps).float()
+    size = float(np.abs(flux).max()) or 1.0
+    residual = divergence(torch.from_numpy((flux[first] + flux[second]) / size).float()).double() * (size / 2)
+    residual += torch.from_numpy(density[second] - density[first]) / torch.from_numpy(steps)
     sizes = divergence.inner(torch.from_numpy(domain.weights.reshape(domain.shape)))
-    return divergence.inner(residual) * (sizes / sizes.mean()).float()
+    return divergence.inner(residual) * (sizes / sizes.mean())

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.device import best_device
-from active_rmi.learner.gp import Hyperparameters, ParameterGP, tune
+from active_rmi.learner.gp import Hyperparameters, ParameterGP
+from active_rmi.learner.gp_tuning import tune
 from active_rmi.learner.selection import Selection
 from active_rmi.learner.surrogates import Estimate, Surrogate, due_for_tuning
 from active_rmi.learner.uncertainty.belief import GaussianBelief

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from active_rmi.learner.gp import Hyperparameters, ParameterGP, tune
+from active_rmi.learner.gp import Hyperparameters, ParameterGP
+from active_rmi.learner.gp_tuning import tune
 from active_rmi.learner.uncertainty.belief import GaussianBelief
 
 # With few runs a shorter length scale cannot be identified, and a longer one makes every point look known.
@@ -21,7 +22,7 @@ def fit_error_gp(
     logs = np.log(errors + 1e-12)
     logs[~unseen] += max(0.0, logs[unseen].mean() - logs[~unseen].mean())
     centred = torch.as_tensor(logs - logs.mean())
-    hyper = tune(torch.as_tensor(points), torch.outer(centred, centred), None, rng)
+    hyper = tune(torch.as_tensor(points), torch.outer(centred, centred), None, rng, warp=False)
     lengths = np.clip(hyper.log_lengths, *np.log(LENGTH_BOUNDS)).tolist()
     hyper = Hyperparameters("matern", lengths, max(hyper.log_noise, float(np.log(BELIEF_NOISE))))
     return {"points": points.tolist(), "logs": logs.tolist(), "kernel": asdict(hyper)}

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from scipy.spatial.distance import cdist
 
-from active_rmi.learner.gp import Hyperparameters, ParameterGP, tune
+from active_rmi.learner.gp import Hyperparameters, ParameterGP
+from active_rmi.learner.gp_tuning import tune
 
 LIKELY_FAILURE = 0.5
 SHORTEST_LENGTH, LEAST_NOISE = 0.3, 0.03
@@ -22,7 +23,7 @@ class FailureModel:
             self._centred = labels - self._rate
             gram = torch.outer(self._centred, self._centred)
             # Left to itself, it fits the step exactly, and forgets the region between two failures.
-            fitted = tune(points, gram, None, rng)
+            fitted = tune(points, gram, None, rng, warp=False)
             lengths = np.maximum(fitted.log_lengths, np.log(SHORTEST_LENGTH)).tolist()
             hyper = Hyperparameters(fitted.family, lengths, max(fitted.log_noise, np.log(LEAST_NOISE)))
             self._gp = ParameterGP(points, gram, hyper)

@@ -30,8 +30,8 @@ def open_cache(folder: Path, config: Config) -> Store:
     else:
         store.check_vacant()
         manifest = Manifest(config=config, sources=simulator_sources(config))
-    store.save_manifest(manifest)
     migrate(store)
+    store.save_manifest(manifest)
     repair(store)
     reread(store)
     return store

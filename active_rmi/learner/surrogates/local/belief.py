@@ -16,7 +16,7 @@ from active_rmi.learner.surrogates.local.kriging import as_targets, distance_blo
 from active_rmi.learner.surrogates.local.samples import Samples
 
 LINES = 12
-NEIGHBOURS = 16
+NEIGHBOURS, RUNS = 16, 4
 DECAY = 0.4
 GOLDEN = 0.6180339887
 
@@ -29,7 +29,7 @@ class LineBelief:
         lines = samples.geometry.lines
         some = np.unique((lines * ((0.5 + GOLDEN * np.arange(LINES)) % 1)).astype(int))
         self._queries = self._features[:, 0, some].flatten(0, 1)
-        chosen = samples.neighbours.nearest(self._queries, NEIGHBOURS)
+        chosen = samples.neighbours.nearest(self._queries, NEIGHBOURS, groups=RUNS)
         errors = samples.expected_errors(samples.krige(self._queries, chosen), chosen)
         self._errors = errors.view(len(points), -1).double() + 1e-12
 

@@ -125,6 +125,30 @@ def smallest(values: np.ndarray, out: np.ndarray) -> None:
                     taken += 1
 
 
+@jit
+def diversify(groups: np.ndarray, wanted: int, squared: np.ndarray, found: np.ndarray) -> None:
+    """Where `found` spans too few groups, give its farthest places to the nearest members of more."""
+    counts = np.empty(groups.max() + 1, np.int64)
+    least, member = np.empty(len(counts), f32), np.empty(len(counts), np.int64)
+    for row in range(len(found)):
+        own, distances = found[row], squared[row]
+        counts[:] = 0
+        for index in own:
+            counts[groups[index]] += 1
+        missing = wanted - np.count_nonzero(counts)
+        if missing <= 0:
+            continue
+        least[:] = np.inf
+        for index in range(len(distances)):
+            if distances[index] < least[groups[index]] and not counts[groups[index]]:
+                least[groups[index]], member[groups[index]] = distances[index], index
+        for place in np.argsort(-distances[own]):
+            nearest = least.argmin()
+            if missing and counts[groups[own[place]]] > 1 and least[nearest] < np.inf:
+                counts[groups[own[place]]] -= 1
+                own[place], least[nearest], missing = member[nearest], np.inf, missing - 1
+
+
 @inlined
 def _order_statistic(values: np.ndarray, count: int) -> Any:
     """By bisection, since counting vectorises and partitioning does not."""

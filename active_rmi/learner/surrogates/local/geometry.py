@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool1d, conv1d
+from torch.nn.functional import avg_pool1d, conv1d, normalize
 
 from active_rmi.learner.surrogates.local.lines import Lines
 
@@ -132,9 +132,16 @@ class Geometry:
         ].T
         windows = self.windows(profiles, point, line, 0 * line).unflatten(1, (2 * REACH + 1, -1))
         weighted = (windows @ metric.mix) * metric.tap_weights
-        both = torch.cat([weighted, weighted.flip(1)]).flatten(1)  # so that a mirror image loses nothing
-        vectors = torch.linalg.eigh(both.T @ both).eigenvectors[:, -MAX_FEATURES:]
-        return vectors.unflatten(0, (2 * REACH + 1, -1))
+        # Parts that are even and odd about the line are kept apart, so that a mirror image loses nothing.
+        variances, vectors = [], []
+        for sign in (1, -1):
+            fold = torch.eye(2 * REACH + 1)[REACH + (sign < 0) :]
+            fold = normalize(fold + sign * fold.flip(1))
+            half = (fold @ weighted).flatten(1)
+            values, axes = torch.linalg.eigh((half.T @ half).double())  # float32 may not converge
+            variances.append(values)
+            vectors.append(torch.einsum("ht,hmk->tmk", fold, axes.float().unflatten(0, (len(fold), -1))))
+        return torch.cat(vectors, dim=2)[..., torch.cat(variances).argsort(stable=True)[-MAX_FEATURES:]]
 
     @cached_property
     def hidden(self) -> np.ndarray:

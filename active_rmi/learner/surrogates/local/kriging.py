@@ -14,6 +14,7 @@ from active_rmi.learner.jit import by_rows
 from active_rmi.learner.surrogates.local import compiled
 
 BLOCK = 2_000_000  # distances held at one time
+PLACES_PER_GROUP = 8
 FEWEST_QUERIES = 32  # at a time, or the product waits on memory
 
 
@@ -51,16 +52,26 @@ class Neighbours:
         self.known, self._searched = known.contiguous(), searched.numpy()
         self._targets, sizes = as_targets(known[searched]), groups[searched].bincount().tolist()
         self._members = [members.numpy() for members in groups[searched].argsort().split(sizes)]
+        self._groups = groups[searched].numpy()
         self._fewest = len(searched) - max(sizes)
 
-    def nearest(self, queries: Tensor, count: int, avoid: Tensor | None = None) -> Tensor:
-        """(queries, count) indices. `avoid` gives a group for each query."""
+    def nearest(self, queries: Tensor, count: int, avoid: Tensor | None = None, groups: int = 0) -> Tensor:
+        """(queries, count) indices.
+
+        Args:
+            queries: (queries, features).
+            count: How many to find for each.
+            avoid: A group for each query, of which none is taken.
+            groups: Take members of at least so many. A run's lines can be all alike, and crowd out the rest.
+        """
         found = np.empty((len(queries), min(count, self._fewest)), np.int64)
         for rows, block in distance_blocks(queries, self._targets):
             squared = block.cpu().numpy()
             for row, group in zip(squared, [] if avoid is None else avoid[rows].tolist(), strict=False):
                 row[self._members[group]] = np.inf
             by_rows(compiled.smallest, [], [squared.view(np.int32), found[rows]], 2 * squared.size)
+            if groups:
+                compiled.diversify(self._groups, groups, squared, found[rows])
         return torch.from_numpy(self._searched[found])
 
     def informative(
@@ -70,7 +81,7 @@ class Neighbours:
 
         Nearest samples mostly repeat each other, so this does as well as three times as many of them.
         """
-        nearest = self.nearest(queries, among, avoid).numpy()
+        nearest = self.nearest(queries, among, avoid, among // PLACES_PER_GROUP).numpy()
         picks = np.empty((len(queries), min(count, nearest.shape[1])), np.int64)
         own = [queries.contiguous().numpy(), nearest, picks]
         by_rows(compiled.select, [self.known.numpy(), noise], own, 8 * picks.size * among)

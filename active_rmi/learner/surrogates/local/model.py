@@ -12,17 +12,11 @@ from active_rmi.learner.surrogates import Estimate, Surrogate, due_for_tuning
 from active_rmi.learner.surrogates.local.belief import LineBelief
 from active_rmi.learner.surrogates.local.geometry import Metric
 from active_rmi.learner.surrogates.local.samples import Samples, View
-from active_rmi.learner.surrogates.local.tuning import (
-    STRUCTURE_RUNS,
-    choose_mirror,
-    choose_structure,
-    descend,
-)
+from active_rmi.learner.surrogates.local.tuning import tune
 
-COLD_STAGES, WARM_STAGES = 6, 3
 RETUNING_GROWTH = 1.4
-SETTLED_RUNS = 12  # a structure that was chosen on fewer is chosen again
-SPREAD_NEIGHBOURS = 6
+SETTLED_RUNS = 12  # a metric that was fitted on fewer is no start for the next
+SPREAD_NEIGHBOURS, LARGEST_SCALE = 6, 3
 REMEMBERED_LINES = 16_384
 
 
@@ -38,16 +32,8 @@ class LocalGP(Surrogate):
         same_channels = self.state.get("channels") == data.encoding.channels
         view = None
         if due_for_tuning(self, RETUNING_GROWTH) or not same_channels:
-            cold = self.state.get("tuned_on", 0) < SETTLED_RUNS or not same_channels
-            some = data.subset(data.spread_runs(STRUCTURE_RUNS))
-            if cold:
-                metric = choose_structure([View(some, axis) for axis in data.layout.domain.axes], self.rng)
-            else:
-                metric = Metric.from_json(self.state["metric"])
-            view = View(data, metric.axis)
-            metric = descend(
-                view, choose_mirror(view, metric, self.rng), COLD_STAGES if cold else WARM_STAGES, self.rng
-            )
+            settled = same_channels and self.state["tuned_on"] >= SETTLED_RUNS
+            view, metric = tune(data, Metric.from_json(self.state["metric"]) if settled else None, self.rng)
             self.state = {
                 "tuned_on": len(data),
                 "channels": data.encoding.channels,
@@ -68,9 +54,16 @@ class LocalGP(Surrogate):
 
         def std() -> np.ndarray:
             """A line's expected error, shared among its cells by how its first neighbours differ there."""
-            first = kriged.chosen[wanted, :SPREAD_NEIGHBOURS]
-            distances = self.samples.digests(first).diff(dim=1).abs().mean(dim=(1, 2))
-            return table.spread(first, mean, kriged.errors[wanted] / (distances + 1e-12), parity)
+            chosen, weights, errors = (
+                kriged.chosen[wanted],
+                kriged.kriging.weights[wanted],
+                kriged.errors[wanted],
+            )
+            digests = self.samples.digests(chosen)
+            spread = (digests[:, :SPREAD_NEIGHBOURS] - weights[:, None] @ digests).abs().mean(dim=(1, 2))
+            # Neighbours may agree in the digest and differ elsewhere, so the scale is bounded.
+            scales = errors / (spread + errors / LARGEST_SCALE).clamp(min=1e-30)
+            return table.spread(chosen[:, :SPREAD_NEIGHBOURS], mean, scales, parity)
 
         return Estimate(mean, lambda: float(kriged.errors.mean()), std)
 

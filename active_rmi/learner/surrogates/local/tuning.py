@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.surrogates.local.geometry import Metric, window_kernel
 from active_rmi.learner.surrogates.local.kriging import Kriging
 from active_rmi.learner.surrogates.local.samples import Samples, View
@@ -19,8 +20,9 @@ LEARNING_RATES = {
     "log_extras": 0.15,
     "log_noise": 0.15,
 }
+COLD_STAGES, WARM_STAGES = 6, 3
 STAGE_LINES, STAGE_STEPS, BATCH = 384, 12, 96  # neighbours are chosen afresh at each stage
-TRIAL_LINES, TRIAL_NEIGHBOURS = 384, 24
+TRIAL_LINES = 384
 # Other starts to try, and the factor by which each must lower the error. Descent can move a weight itself,
 # and an unfitted metric misjudges some, so those start elsewhere only if it is sure.
 STARTS = {
@@ -33,6 +35,25 @@ STRUCTURE_RUNS = 64
 CLOSE_AXES, RIVAL_STAGES = 1.15, 2
 MIRROR_LINES = 1024
 MIRROR_SLACK = 1.15  # twice the samples are worth far more than this much extra error in half of them
+
+
+def tune(data: Dataset, last: Metric | None, rng: np.random.Generator) -> tuple[View, Metric]:
+    """The best metric that is found, with the runs seen along its axis.
+
+    The axis and the ends are chosen afresh each time, since fewer runs may have misled. The `last` metric is
+    carried on from if they stay the same, and is kept if nothing beats it.
+    """
+    some = data.subset(data.spread_runs(STRUCTURE_RUNS))
+    views = {axis: View(some, axis) for axis in data.layout.domain.axes}
+    start = choose_structure(list(views.values()), rng)
+    warm = last is not None and (last.axis, last.periodic) == (start.axis, start.periodic)
+    view = views[start.axis] if len(some) == len(data) else View(data, start.axis)
+    first = choose_mirror(view, last if last and warm else start, rng)
+    rivals = [descend(view, first, WARM_STAGES if warm else COLD_STAGES, rng), first]
+    rivals += [] if last is None else [replace(start, parity=first.parity) if warm else last]
+    seed = int(rng.integers(2**32))
+    best = min(rivals, key=lambda metric: _trial(views[metric.axis], metric, seed))
+    return view if best.axis == start.axis else View(data, best.axis), best
 
 
 def choose_structure(views: list[View], rng: np.random.Generator) -> Metric:
@@ -134,5 +155,5 @@ def _trial(view: View, metric: Metric, seed: int) -> float:
 
 def _quick_prediction(samples: Samples, queries: Tensor, lines: Tensor) -> Tensor:
     """The digests at the queries, each from runs other than its line's."""
-    chosen = samples.neighbours.nearest(queries, TRIAL_NEIGHBOURS, samples.locate(lines)[0])
+    chosen = samples.select(queries, samples.locate(lines)[0])
     return (samples.krige(queries, chosen).weights[:, None] @ samples.digests(chosen))[:, 0]
