@@ -22,7 +22,17 @@ Outputs = Annotated[
 ]
 DrawnFields = Annotated[
     list[str] | None,
-    typer.Option("--field", metavar="NAME", help="A field to draw. It may be repeated. [default: all]"),
+    typer.Option(
+        "--field", metavar="NAME", help="A field or vector to draw. It may be repeated. [default: all]"
+    ),
+]
+DrawnSlice = Annotated[
+    str | None,
+    typer.Option(
+        "--slice",
+        metavar="AXIS=POSITION",
+        help="Where a picture cuts three dimensions. [default: the middle]",
+    ),
 ]
 
 
@@ -89,8 +99,11 @@ def parse_times(text: str | None) -> list[float] | None:
     return times
 
 
-def check_outputs(files: list[Path], times: list[float] | None, fields: list[str] | None) -> None:
+def check_outputs(
+    files: list[Path], times: list[float] | None, fields: list[str] | None, cut: str | None
+) -> None:
     from active_rmi.io.professor import SUFFIXES
+    from active_rmi.viz.forms import chosen_slice
     from active_rmi.viz.pictures.formats import check_picture, is_picture
 
     for file in files:
@@ -104,7 +117,9 @@ def check_outputs(files: list[Path], times: list[float] | None, fields: list[str
                 f"{file}: {file.suffix} cannot be written. Name an HDF5 file (.h5), a picture "
                 "(.png, .pdf, .svg) or an animation (.gif)."
             )
-    if fields and not any(map(is_picture, files)):
+    chosen_slice(cut, None)
+    if (fields or cut) and not any(map(is_picture, files)):
+        option = "--field" if fields else "--slice"
         raise InputError(
-            "--field chooses what a picture shows. Add one, such as -o run.png, or leave it out."
+            f"{option} chooses what a picture shows. Add one, such as -o run.png, or leave it out."
         )

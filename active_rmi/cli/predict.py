@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from active_rmi.cli.options import DEFAULT_FOLDER, Assignments, Folder, parse_assignments
-from active_rmi.cli.pages import DrawnFields, Outputs, check_outputs, parse_times
+from active_rmi.cli.pages import DrawnFields, DrawnSlice, Outputs, check_outputs, parse_times
 from active_rmi.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ def predict(
         str | None, typer.Option(metavar="T,T,...", help="Times to predict. [default: the campaign's]")
     ] = None,
     fields: DrawnFields = None,
+    cut: DrawnSlice = None,
     surrogate: Annotated[
         str | None,
         typer.Option(metavar="FILE.py:NAME", help="Your own surrogate, if it made the exported model."),
@@ -31,6 +32,7 @@ def predict(
     """Predict the fields at new points, with their uncertainty. --dir may also be an exported model."""
     from active_rmi.io.runfile import write_run
     from active_rmi.io.table import read_points
+    from active_rmi.viz.forms import chosen_slice
     from active_rmi.viz.pictures.formats import chosen_fields, is_picture, usual_times
     from active_rmi.workflows.campaign import Campaign
     from active_rmi.workflows.exported_model.loading import RECORD, ExportedModel
@@ -42,17 +44,19 @@ def predict(
     wanted = parse_times(times)
     space, units = campaign.config.space, campaign.config.units
     if points is None:
-        check_outputs(outputs, wanted, fields)
+        check_outputs(outputs, wanted, fields, cut)
         params, layout = space.parse(parse_assignments(assignments)), campaign.layout
         if layout:
-            chosen_fields(fields, layout.names)
+            chosen_fields(fields, layout)
+            if cut and not layout.moving:
+                chosen_slice(cut, layout.domain)
         for file in outputs:
             if is_picture(file):
                 from active_rmi.viz.pictures.files import write_picture
 
                 drawn = wanted or (usual_times(file, layout) if layout else None)
                 prediction = campaign.predict(params, drawn)
-                write_picture(file, prediction, units=units, times=drawn, fields=fields)
+                write_picture(file, prediction, units=units, times=wanted, fields=fields, slice=cut)
             else:
                 prediction = campaign.predict(params, wanted)
                 write_run(file, prediction.params, prediction, units)
@@ -60,7 +64,7 @@ def predict(
         return
     if assignments:
         raise InputError("Give either NAME=VALUE parameters or --points, not both.")
-    if len(outputs) > 1 or fields or is_picture(outputs[0]):
+    if len(outputs) > 1 or fields or cut or is_picture(outputs[0]):
         raise InputError("With --points, give -o one folder. A picture is of one point, given as NAME=VALUE.")
     rows = read_points(points, space)
     files = [outputs[0] / f"simulation_{index:04d}.h5" for index in range(len(rows))]

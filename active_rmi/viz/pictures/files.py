@@ -11,25 +11,37 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import LinearSegmentedColormap
 from PIL import Image
 
-from active_rmi.data.fields import Fields, Prediction
+from active_rmi.data.fields import Fields, Layout, Prediction
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.io.atomic import publishing
-from active_rmi.viz.pictures.formats import check_picture, chosen_fields, is_animation, usual_times
-from active_rmi.viz.pictures.panels import Panels, drawing
+from active_rmi.viz.forms import Curve, Form, Number, Raster, chosen_slice, form_of, is_trace
+from active_rmi.viz.holes import find_fill, without_fills
+from active_rmi.viz.pictures.formats import (
+    USUAL_FRAMES,
+    check_picture,
+    chosen_fields,
+    is_animation,
+    usual_times,
+)
+from active_rmi.viz.pictures.panels import MOST_PIXELS, Panels, Redraw, drawing
 from active_rmi.viz.pictures.style import (
     BLUE,
     INK,
     STD,
     Scale,
     describe_point,
+    describe_slice,
     describe_times,
     label,
     percent,
+    spread,
+    value_range,
+    with_components,
 )
 
 STILL_DPI = 130
-ANIMATION_COLUMNS = 4
+TILE_COLUMNS = 4
 FRAME_MS, LAST_FRAME_MS = 80, 1000
 LETTERS_PER_INCH = 11
 GIF_COLOURS, INK_SHADES = 256, 16
@@ -40,8 +52,9 @@ class Series:
     """One field, or its standard deviation, at the times to be drawn."""
 
     caption: str
-    frames: np.ndarray  # (times, ny, nx)
+    frames: np.ndarray  # (times, cells)
     scale: Scale
+    std: np.ndarray | None = None  # where there is no space, it is drawn around the field
 
 
 def write_picture(
@@ -52,56 +65,107 @@ def write_picture(
     params: Params | None = None,
     times: Sequence[float] | None = None,
     fields: Sequence[str] | None = None,
+    slice: str | Mapping[str, float] | None = None,
 ) -> Path:
-    """Draw a run in a .png, .pdf or .svg, or animate it in a .gif. A prediction shows its `std` too.
+    """Draw a run, and return the file's path. A prediction shows its `std` too.
 
-    By default every field is drawn, at times spread over the run. `params` head a simulated run.
+    Args:
+        target: A .png, .pdf or .svg file for a picture, or a .gif for an animation.
+        run: What `simulate` or `Campaign.predict` returned.
+        units: By the name of a field, vector, axis or parameter, as in `Campaign.config.units`.
+        params: The point of a simulated run, for the heading.
+        times: Any within the run. By default some that are spread over it, and for a trace all.
+        fields: Names of fields, or of vectors for all their components. By default every field.
+        slice: Where to cut three dimensions, as {"z": 0.4} or "z=0.4". By default, or with an axis alone,
+            through the middle. A surface is seen from that position, and by default whole.
     """
-    file, units = Path(target).expanduser(), units or {}
+    file, units = Path(target).expanduser(), with_components(units or {}, run.layout)
     check_picture(file, times)
     if not file.parent.is_dir():
         raise InputError(f"Cannot write {file}: make the folder {file.parent} first.")
-    times = usual_times(file, run.layout) if times is None else times
-    groups = list(_series(run, chosen_fields(fields, run.layout.names), times, units))
-    moments = describe_times(times, units)
+    layout = replace(run.layout, t=np.array(usual_times(file, run.layout) if times is None else times, float))
+    if is_trace(layout):
+        layout = replace(layout, t=np.unique(layout.t))
+    form = form_of(layout, MOST_PIXELS, chosen_slice(slice, layout.domain))
+    groups = list(_series(run, chosen_fields(fields, layout), layout, form, units))
+    moments = [""] if layout.steady else describe_times(layout.t, units)
     with drawing(), publishing(file) as draft:
-        if is_animation(file):
-            columns = math.ceil(len(groups) / math.ceil(len(groups) / ANIMATION_COLUMNS))
+        if is_animation(file) or layout.steady or not layout.domain.shape:
+            columns = math.ceil(len(groups) / math.ceil(len(groups) / TILE_COLUMNS))
             panels = Panels(
-                run.layout, units, len(groups[0]) * math.ceil(len(groups) / columns), columns, columns
+                [form], units, len(groups[0]) * math.ceil(len(groups) / columns), columns, columns
             )
-            _animate(panels, groups, moments, _heading(panels, run, params, units), draft)
+            moving = list(_tile(panels, groups, layout, form))
+            panels.drop_empty()
+            if isinstance(form, Number) and not is_animation(file):
+                panels.figure.supxlabel(moments[0])
         else:
             rows = [series for group in groups for series in group]
-            panels = Panels(run.layout, units, len(rows), len(moments))
+            panels = Panels([form], units, len(rows), len(moments))
             for axes, series in zip(panels.axes, rows, strict=True):
-                panels.show(axes, list(series.frames), series.scale, series.caption)
+                panels.show(axes, [(form, frame) for frame in series.frames], series.scale, series.caption)
             for axes, moment in zip(panels.axes[0], moments, strict=True):
                 axes.set_title(moment)
-            panels.figure.suptitle(_heading(panels, run, params, units))
+        panels.figure.suptitle(_heading(panels, run, form, params, units))
+        if is_animation(file):
+            steps = spread(len(moments), USUAL_FRAMES if times is None else len(moments))
+            _animate(panels, moving, {step: moments[step] for step in steps}, draft)
+        else:
             panels.figure.savefig(draft, format=file.suffix[1:].lower(), dpi=STILL_DPI)
     return file
 
 
 def _series(
-    run: Fields, names: list[str], times: Sequence[float], units: Mapping[str, str]
+    run: Fields, names: list[str], layout: Layout, form: Form, units: Mapping[str, str]
 ) -> Iterator[list[Series]]:
     order = np.unique(run.layout.t, return_index=True)[1]  # a prediction's times are in the user's order
-    stencil = run.layout.at(order).time_stencil(times)
-    stencil = replace(stencil, below=order[stencil.below], above=order[stencil.above])
+    frames, stencil = run.layout.at(order).time_stencil(layout.t.tolist()).sources()
     for name in names:
-        index = run.layout.names.index(name)
-        values = stencil.apply(run.values[:, index], axis=0)
-        group = [Series(label(name, units), values, Scale.of_field(values))]
-        if isinstance(run, Prediction):
-            std = stencil.apply(run.std[:, index], axis=0)
-            whole = Scale(0.0, float(std.max()) or 1.0, STD)  # a curve cannot saturate
-            scale = whole if "y" not in run.layout.domain.axes else Scale.of_std(std)
-            group.append(Series(f"std of {label(name, units)}", std, scale))
-        yield group
+        caption, place = label(name, units), (order[frames], run.layout.names.index(name))
+        values = run.flat[place]
+        values = stencil.apply(without_fills(values, find_fill(values)), axis=0)
+        field = Series(
+            caption, values, Scale.of_field(form.visible(values) if isinstance(form, Raster) else values)
+        )
+        if not isinstance(run, Prediction):
+            yield [field]
+            continue
+        std = np.where(
+            np.isnan(values), np.nan, stencil.apply(run.std.reshape(run.flat.shape)[place], axis=0)
+        )
+        if not layout.domain.shape:
+            yield [replace(field, std=std)]
+        elif isinstance(form, Raster):
+            yield [field, Series(f"std of {caption}", std, Scale.of_std(form.visible(std)))]
+        else:
+            whole = Scale(0.0, max(value_range(std) or [0.0]) or 1.0, STD)  # a curve cannot saturate
+            yield [field, Series(f"std of {caption}", std, whole)]
 
 
-def _heading(panels: Panels, run: Fields, params: Params | None, units: Mapping[str, str]) -> str:
+def _tile(
+    panels: Panels, groups: list[list[Series]], layout: Layout, form: Form
+) -> Iterator[tuple[Redraw, np.ndarray]]:
+    """Gives each field one panel, above that of its std. Yields what an animation moves, and its frames."""
+    for position, group in enumerate(groups):
+        band, column = divmod(position, panels.axes.shape[1])
+        for row, series in enumerate(group, start=band * len(group)):
+            axes, values, std = panels.axes[row, column], series.frames, series.std
+            if isinstance(form, Number):
+                panels.numbers(axes, {"": values.item()}, None if std is None else std.item(), series.caption)
+            elif isinstance(form, Curve) and is_trace(layout):
+                redraw = panels.trace(
+                    axes, form, values[:, 0], None if std is None else std[:, 0], series.caption
+                )
+                yield redraw, np.column_stack([layout.t, values])
+            else:
+                # Shown at its greatest, so that the colour bar says whether any frame saturates it.
+                (redraw,) = panels.show(
+                    [axes], [(form, np.fmax.reduce(values))], series.scale, series.caption
+                )
+                yield redraw, values
+
+
+def _heading(panels: Panels, run: Fields, form: Form, params: Params | None, units: Mapping[str, str]) -> str:
     if isinstance(run, Prediction):
         lines = [
             f"Predicted at {describe_point(run.params, units)}",
@@ -111,32 +175,21 @@ def _heading(panels: Panels, run: Fields, params: Params | None, units: Mapping[
     else:
         lines = [f"Simulated at {describe_point(params, units)}"] if params else []
     width = int(LETTERS_PER_INCH * panels.figure.get_figwidth())
-    return "\n".join(textwrap.fill(line, width) for line in lines)
+    return "\n".join(textwrap.fill(line, width) for line in [*lines, describe_slice(form, units)] if line)
 
 
 def _animate(
-    panels: Panels, groups: list[list[Series]], moments: list[str], heading: str, file: Path
+    panels: Panels, moving: list[tuple[Redraw, np.ndarray]], moments: dict[int, str], file: Path
 ) -> None:
     """Axes and labels are drawn once, since they take ten times as long as the fields."""
-    depth, columns = len(groups[0]), panels.axes.shape[1]
-    moving = []
-    for position, group in enumerate(groups):
-        band, column = divmod(position, columns)
-        for row, series in enumerate(group, start=band * depth):
-            # Shown at its greatest, so that the colour bar says whether any frame saturates it.
-            frame = series.frames.max(axis=0)
-            (redraw,) = panels.show([panels.axes[row, column]], [frame], series.scale, series.caption)
-            redraw(frame).set_visible(False)
-            moving.append((redraw, series.frames))
-    for axes in panels.axes.flat:
-        axes.set_visible(axes.has_data())
+    for redraw, frames in moving:
+        redraw(frames[0]).set_visible(False)
     figure, canvas = panels.figure, FigureCanvasAgg(panels.figure)
-    figure.suptitle(heading)
     clock = figure.supxlabel(moments[0], fontsize="large", alpha=0.0)
     canvas.draw()
     background, images = canvas.copy_from_bbox(figure.bbox), list[Image.Image]()
     palette = _palette(panels)
-    for step, moment in enumerate(moments):
+    for step, moment in moments.items():
         canvas.restore_region(background)
         clock.set(text=moment, alpha=1.0)
         for artist in [clock, *(redraw(frames[step]) for redraw, frames in moving)]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from active_rmi.data.fields import Layout
 from active_rmi.errors import InputError
+from active_rmi.viz.forms import is_trace
 from active_rmi.viz.pictures.style import spread
 
 STILLS, ANIMATION = (".png", ".pdf", ".svg"), ".gif"
@@ -33,11 +34,19 @@ def check_picture(file: Path, times: Sequence[float] | None) -> None:
 
 
 def usual_times(file: Path, layout: Layout) -> list[float]:
-    return layout.t[spread(len(layout.t), USUAL_FRAMES if is_animation(file) else USUAL_COLUMNS)].tolist()
+    most = USUAL_FRAMES if is_animation(file) else USUAL_COLUMNS
+    return (layout.t if is_trace(layout) else layout.t[spread(len(layout.t), most)]).tolist()
 
 
-def chosen_fields(wanted: Sequence[str] | None, known: Sequence[str]) -> list[str]:
+def chosen_fields(wanted: Sequence[str] | None, layout: Layout) -> list[str]:
+    """A vector's name stands for its components."""
+    check_fields(wanted, [*layout.names, *layout.vectors])
+    return list(
+        dict.fromkeys(part for name in wanted or layout.names for part in layout.vectors.get(name, [name]))
+    )
+
+
+def check_fields(wanted: Sequence[str] | None, known: Sequence[str]) -> None:
     for name in wanted or []:
         if name not in known:
             raise InputError(f"There is no field {name!r} to draw. The fields are {', '.join(known)}.")
-    return list(dict.fromkeys(wanted or known))

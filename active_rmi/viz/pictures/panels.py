@@ -13,8 +13,19 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from active_rmi.data.fields import Layout
-from active_rmi.viz.pictures.style import BLUE, INK, Raster, Scale, digits, label
+from active_rmi.viz.forms import Curve, Form, Number, Raster
+from active_rmi.viz.pictures.style import (
+    BLUE,
+    INK,
+    INTERVAL,
+    SKY,
+    Scale,
+    aspect_of,
+    describe_number,
+    digits,
+    label,
+    value_range,
+)
 
 MOST_PIXELS = 1024
 PANEL_INCHES = 2.2  # the side of a square panel; others have its area
@@ -35,7 +46,7 @@ STYLE: dict[str, Any] = {
     **dict.fromkeys(["text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"], INK),
 }
 
-Redraw = Callable[[np.ndarray], Artist]  # takes another (ny, nx) frame, and gives what has changed
+Redraw = Callable[[np.ndarray], Artist]  # takes another frame, and gives what has changed
 
 
 @contextmanager
@@ -57,11 +68,11 @@ def tick_bins(low: float, high: float) -> int:
 
 
 class Panels:
-    """A grid of axes that all show the same domain: as images, or with one space dimension as curves."""
+    """A grid of axes that all show one kind of form, and have room for each of the `forms`."""
 
     def __init__(
         self,
-        layout: Layout,
+        forms: Sequence[Form],
         units: Mapping[str, str],
         rows: int,
         columns: int,
@@ -72,58 +83,100 @@ class Panels:
 
         Panels shrink to keep the figure within `most_inches`, while its text keeps its size.
         """
-        self._layout, self._units = layout, units
-        self._raster = None if "y" not in layout.domain.axes else Raster.over(layout, units, MOST_PIXELS)
-        aspect = self._raster.aspect if self._raster else CURVE_ASPECT
+        xs = [form.x for form in forms if not isinstance(form, Number)]
+        ys = [form.y for form in forms if isinstance(form, Raster)]
+        x, y = (each[0].including(*each) if each else None for each in (xs, ys))
+        self._aspect = aspect = aspect_of(x, y, units) if x and y else CURVE_ASPECT
         margins = columns * 0.25 + scales * SCALE_INCHES + 0.6
         width = min(PANEL_INCHES / aspect**0.5, (most_inches - margins) / columns)
         across, height = columns * width + margins, width * aspect
         self._letters = min(round(LABEL_LETTERS_PER_INCH * height), LABEL_LETTERS)  # up a panel's side
         self.figure = Figure(figsize=(max(across, 4.5), rows * (height + 0.3) + 1.0))
         self.axes: np.ndarray = self.figure.subplots(
-            rows, columns, squeeze=False, sharex=True, sharey=bool(self._raster)
+            rows, columns, squeeze=False, sharex=bool(x), sharey=bool(y)
         )
-        for axes in self.axes[-1]:
-            axes.set_xlabel(wrapped(label("x", units)))
-            axes.locator_params(
-                axis="x", nbins=tick_bins(layout.domain.axes["x"][0], layout.domain.axes["x"][-1])
-            )
-        for axes in self.axes[:, 0] if self._raster else []:
-            axes.set_ylabel(wrapped(label("y", units), self._letters))
+        if x:
+            for axes in self.axes.flat:
+                axes.set_xlabel(wrapped(label(x.name, units)), visible=axes in self.axes[-1])
+                axes.locator_params(axis="x", nbins=tick_bins(x.low, x.high))
+        if x and y:
+            self.axes[0, 0].set(xlim=(x.low, x.high), ylim=(y.low, y.high))
+            for axes in self.axes[:, 0]:
+                axes.set_ylabel(wrapped(label(y.name, units), self._letters))
 
     def show(
-        self, where: Sequence[Axes], frames: Sequence[np.ndarray], scale: Scale, caption: str
+        self, where: Sequence[Axes], frames: Sequence[tuple[Form, np.ndarray]], scale: Scale, caption: str
     ) -> list[Redraw]:
-        """One (ny, nx) frame on each of the axes, all on one scale."""
-        if self._raster is None:
+        """One flat frame in its form on each of the axes, all on one scale."""
+        redraws, shown = [], []
+        for axes, (form, frame) in zip(where, frames, strict=True):
+            if isinstance(form, Raster):
+                redraws.append(self._image(axes, form, frame, scale))
+                shown.append(form.visible(frame))
+            elif isinstance(form, Curve):
+                redraws.append(self._curve(axes, form, frame, scale))
+        if not shown:
             where[0].set_ylabel(wrapped(caption, self._letters))
-            return [self._curve(axes, frame, scale) for axes, frame in zip(where, frames, strict=True)]
-        redraws = [self._image(axes, frame, scale) for axes, frame in zip(where, frames, strict=True)]
-        clipped = min(f.min() for f in frames) < scale.low, max(f.max() for f in frames) > scale.high
-        thickness = 0.055 * self._raster.aspect**0.5
+            return redraws
+        low, high = value_range(*shown) or (scale.low, scale.high)
+        thickness = 0.055 * self._aspect**0.5
         bar = where[-1].inset_axes((1 + thickness, 0, thickness, 1))
-        extend = ("neither", "min", "max", "both")[int(clipped[0]) + 2 * int(clipped[1])]
+        extend = ("neither", "min", "max", "both")[(low < scale.low) + 2 * (high > scale.high)]
         self.figure.colorbar(
             where[-1].images[0], cax=bar, label=wrapped(caption, self._letters), extend=extend
         )
         return redraws
 
-    def _curve(self, axes: Axes, frame: np.ndarray, scale: Scale) -> Redraw:
-        (line,) = axes.plot(self._layout.domain.axes["x"], frame[0], color=BLUE)
+    def trace(
+        self, axes: Axes, form: Curve, values: np.ndarray, std: np.ndarray | None, caption: str
+    ) -> Redraw:
+        """A history, in its 90% band. Redrawing puts a dot at a (time, value)."""
+        axes.plot(form.places, values, color=BLUE)
+        if std is not None:
+            half = INTERVAL * std.astype(float)
+            axes.fill_between(form.places, values - half, values + half, color=SKY, alpha=0.35, lw=0)
+        axes.set_ylabel(wrapped(caption, self._letters))
+        (dot,) = axes.plot([], [], "o", color=BLUE)
+
+        def redraw(place: np.ndarray) -> Artist:
+            dot.set_data(*place[:, None])
+            return dot
+
+        return redraw
+
+    def numbers(self, axes: Axes, values: Mapping[str, float], std: float | None, caption: str) -> None:
+        """Dots side by side, each above its name and its value. A `std` gives them a 90% interval."""
+        places, half = range(len(values)), None if std is None else INTERVAL * std
+        axes.errorbar(places, list(values.values()), half, fmt="o", color=BLUE, capsize=5)
+        texts = [f"{name}\n{describe_number(value, std)}".strip() for name, value in values.items()]
+        axes.set_xticks(places, texts, fontsize="large" if len(values) == 1 else "medium")
+        axes.set(xlim=(-0.5, len(values) - 0.5), ylabel=wrapped(caption, self._letters))
+        axes.margins(y=0.2)
+
+    def drop_empty(self) -> None:
+        """The lowest panel that is left in each column takes the labels of x."""
+        for column in self.axes.T:
+            used = [axes for axes in column if axes.has_data()]
+            for axes in column:
+                axes.set_visible(axes in used)
+            for axes in used[-1:]:
+                axes.tick_params(labelbottom=True)
+                axes.xaxis.label.set_visible(True)
+
+    def _curve(self, axes: Axes, curve: Curve, frame: np.ndarray, scale: Scale) -> Redraw:
+        (line,) = axes.plot(curve.places, curve.sample(frame), color=BLUE)
         margin = 0.05 * (scale.high - scale.low)
         axes.set_ylim(scale.low - margin, scale.high + margin)
 
         def redraw(values: np.ndarray) -> Artist:
-            line.set_ydata(values[0])
+            line.set_ydata(curve.sample(values))
             return line
 
         return redraw
 
-    def _image(self, axes: Axes, frame: np.ndarray, scale: Scale) -> Redraw:
-        raster = self._raster
-        assert raster
+    def _image(self, axes: Axes, raster: Raster, frame: np.ndarray, scale: Scale) -> Redraw:
         image = axes.imshow(
-            raster.image(frame),
+            raster.sample(frame),
             scale.colours,
             vmin=scale.low,
             vmax=scale.high,
@@ -131,11 +184,11 @@ class Panels:
             aspect="auto",
             extent=(raster.x.low, raster.x.high, raster.y.low, raster.y.high),
         )
-        axes.set_box_aspect(raster.aspect)
+        axes.set_box_aspect(self._aspect)
         axes.spines[:].set_visible(False)
 
         def redraw(values: np.ndarray) -> Artist:
-            image.set_data(raster.image(values))
+            image.set_data(raster.sample(values))
             return image
 
         return redraw

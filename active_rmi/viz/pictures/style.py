@@ -10,6 +10,7 @@ import numpy as np
 
 from active_rmi.data.fields import Layout
 from active_rmi.data.space import Params, Space
+from active_rmi.viz.forms import Extent, Form, Raster
 
 # Lightness is even along each of these, and on each side of the diverging one's middle.
 SEQUENTIAL, DIVERGING, STD = "viridis", "coolwarm", "magma"
@@ -20,10 +21,19 @@ LOPSIDED = 0.25  # a field diverges if its lesser sign reaches this share of its
 OUTLIERS = 0.002  # the share of cells that may saturate a scale of errors
 MOST_STRETCH = 4.0  # a domain longer than this is not drawn to scale
 ALONE_DIGITS = 10  # of a value with no others to tell it from
+INTERVAL = 1.645  # standard deviations to each side, for 90%
 
 
 def label(name: str, units: Mapping[str, str]) -> str:
     return plain(f"{name} ({units[name]})" if units.get(name) else name)
+
+
+def with_components(units: Mapping[str, str], layout: Layout) -> dict[str, str]:
+    """A component that has no units of its own takes its vector's."""
+    inherited = {
+        part: units[name] for name, parts in layout.vectors.items() if name in units for part in parts
+    }
+    return inherited | dict(units)
 
 
 def digits(values: Iterable[float]) -> int:
@@ -43,6 +53,26 @@ def describe_times(times: Iterable[float], units: Mapping[str, str]) -> list[str
     times = [float(time) for time in times]
     precision = digits(times) if len(times) > 1 else ALONE_DIGITS
     return [setting("t", time, units, precision) for time in times]
+
+
+def describe_slice(form: Form, units: Mapping[str, str]) -> str:
+    if not (isinstance(form, Raster) and form.slice):
+        return ""
+    axis, position = form.slice
+    precision = digits([position, position + form.x.high - form.x.low])
+    place = setting(axis, position, units, precision)
+    return f"Seen from {place}, looking down {axis}" if form.projected else f"Slice at {place}"
+
+
+def describe_number(value: float, std: float | None = None) -> str:
+    """With a `std`, the 90% interval too, in as many digits as resolve it."""
+    if np.isnan(value):
+        return "no value"
+    if std is None:
+        return f"{value:.7g}"
+    ends = value - INTERVAL * std, value + INTERVAL * std
+    middle, low, high = (f"{number:.{digits(ends) - 1}g}" for number in (value, *ends))
+    return f"{middle}\n90%: {low} to {high}"
 
 
 def describe_point(params: Params, units: Mapping[str, str], space: Space | None = None) -> str:
@@ -77,7 +107,7 @@ class Scale:
 
     @classmethod
     def of_field(cls, *arrays: np.ndarray) -> Self:
-        low, high = min(float(a.min()) for a in arrays), max(float(a.max()) for a in arrays)
+        low, high = value_range(*arrays) or (0.0, 0.0)
         reach = max(-low, high)
         if min(-low, high) > LOPSIDED * reach:
             return cls(-reach, reach, DIVERGING)
@@ -93,41 +123,19 @@ class Scale:
         return cls(-reach, reach, DIVERGING)
 
 
+def value_range(*arrays: np.ndarray) -> tuple[float, float] | None:
+    """The least and the greatest, unless all are NaN."""
+    low = min(float(np.fmin.reduce(a, axis=None, initial=np.inf)) for a in arrays)
+    high = max(float(np.fmax.reduce(a, axis=None, initial=-np.inf)) for a in arrays)
+    return (low, high) if low <= high else None
+
+
 def _reach(sizes: np.ndarray) -> float:
-    return float(np.quantile(sizes, 1 - OUTLIERS)) or float(sizes.max()) or 1.0
+    sizes = sizes[~np.isnan(sizes)]
+    return (float(np.quantile(sizes, 1 - OUTLIERS)) or float(sizes.max())) if sizes.any() else 1.0
 
 
-@dataclass(frozen=True)
-class Pixels:
-    """Even pixels along one axis, and the cell under each. Cells may be uneven, or outnumber them."""
-
-    low: float
-    high: float
-    cells: np.ndarray
-
-    @classmethod
-    def over(cls, centres: np.ndarray, most: int) -> Self:
-        gaps = np.diff(centres) if len(centres) > 1 else np.array([abs(centres[0]) or 1.0])
-        low, high = centres[0] - gaps[0] / 2, centres[-1] + gaps[-1] / 2
-        count = min(round((high - low) / gaps.min()), most) if np.ptp(gaps) < 0.01 * gaps.min() else most
-        middles = low + (np.arange(count) + 0.5) * (high - low) / count
-        return cls(float(low), float(high), ((centres[1:] + centres[:-1]) / 2).searchsorted(middles))
-
-
-@dataclass(frozen=True)
-class Raster:
-    """A two-dimensional grid as an image."""
-
-    x: Pixels
-    y: Pixels
-    aspect: float  # height over width
-
-    @classmethod
-    def over(cls, layout: Layout, units: Mapping[str, str], most: int) -> Self:
-        assert "y" in layout.domain.axes
-        x, y = Pixels.over(layout.domain.axes["x"], most), Pixels.over(layout.domain.axes["y"], most)
-        aspect = (y.high - y.low) / (x.high - x.low) if units.get("x") == units.get("y") else 1.0
-        return cls(x, y, min(max(aspect, 1 / MOST_STRETCH), MOST_STRETCH))
-
-    def image(self, values: np.ndarray) -> np.ndarray:
-        return values[np.ix_(self.y.cells, self.x.cells)]
+def aspect_of(x: Extent, y: Extent, units: Mapping[str, str]) -> float:
+    """An image's height over its width."""
+    aspect = (y.high - y.low) / (x.high - x.low) if units.get(x.name) == units.get(y.name) else 1.0
+    return min(max(aspect, 1 / MOST_STRETCH), MOST_STRETCH)

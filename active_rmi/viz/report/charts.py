@@ -1,7 +1,7 @@
 """The report's figures. Call them inside `drawing()`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import combinations, cycle
 
 import numpy as np
@@ -12,19 +12,17 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from active_rmi.config import Config
-from active_rmi.data.fields import Fields
 from active_rmi.data.run import Run, State
 from active_rmi.viz.pictures import style
-from active_rmi.viz.pictures.panels import Panels, tick_bins, wrapped
-from active_rmi.viz.pictures.style import Raster, Scale, describe_times, label, plain
+from active_rmi.viz.pictures.panels import tick_bins, wrapped
+from active_rmi.viz.pictures.style import label, plain
 from active_rmi.viz.report.error_map import Section
 from active_rmi.viz.report.findings import Findings
 
 WIDTH = 9.0  # inches
 ERROR_LABEL = "error (% of range)"
 PAIRED_PARAMETERS = 4  # more have too many pairs, and are drawn against the order of the runs
-MOST_PANELS, MOST_SCORES, MOST_FIELDS = 16, 3, 8
-STACKED_BELOW = 0.45  # a domain of a lower aspect would be a sliver if it were drawn three abreast
+MOST_PANELS, MOST_SCORES = 16, 3
 CROWD = 300  # more markers than this are drawn as pixels, to keep the file small
 
 
@@ -95,43 +93,6 @@ def scores(runs: Sequence[Run]) -> Figure | None:
     return figure
 
 
-def comparison(simulated: Fields, predicted: Fields, ranges: np.ndarray, units: Mapping[str, str]) -> Figure:
-    """Of the fields that the model misses most. Images are of the frame in which it does."""
-    difference, layout = predicted.values - simulated.values, simulated.layout
-    misses = np.abs(difference).mean(axis=(2, 3)) / np.where(ranges > 0, ranges, np.inf)
-    fields = np.sort(np.argsort(-misses.sum(axis=0), kind="stable")[:MOST_FIELDS])
-    frame = int(misses.sum(axis=1).argmax())
-    stacked = "y" in layout.domain.axes and Raster.over(layout, units, 1).aspect < STACKED_BELOW
-    titles = (
-        ["Simulated (solid) and predicted (dashed)"]
-        if "y" not in layout.domain.axes
-        else ["Simulated", "Predicted"]
-    )
-    titles.append("Predicted − simulated")
-    if stacked:
-        panels = Panels(layout, units, len(fields) * len(titles), 1)
-    else:
-        panels = Panels(layout, units, len(fields), len(titles), scales=2, most_inches=WIDTH)
-    for axes, field in zip(panels.axes.reshape(len(fields), -1).tolist(), fields, strict=True):
-        if stacked or field == fields[0]:
-            for panel, title in zip(axes, titles, strict=True):
-                panel.set_title(title)
-        caption = label(layout.names[field], units)
-        if "y" not in layout.domain.axes:
-            _curves(axes, simulated, predicted, field, units)
-            continue
-        pair, miss = [run.values[frame, field] for run in (simulated, predicted)], difference[frame, field]
-        panels.show(axes[:2], pair, Scale.of_field(*pair), caption)
-        panels.show(axes[2:], [miss], Scale.of_difference(miss), caption)
-    if "y" not in layout.domain.axes:
-        panels.figure.legend(
-            *panels.axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2
-        )
-    else:
-        panels.figure.suptitle(describe_times(layout.t, units)[frame], fontsize="medium")
-    return panels.figure
-
-
 def error_map(sections: Sequence[Section], runs: Sequence[Run], config: Config) -> Figure:
     space = config.space
     figure, grid = _grid(len(sections), height=2.9)
@@ -178,20 +139,6 @@ def calibration(findings: Findings) -> Figure:
     axes.set(xlim=span, ylim=span, xlabel=f"estimated {ERROR_LABEL}", ylabel=f"true {ERROR_LABEL}")
     axes.legend(loc="lower right", frameon=True)
     return figure
-
-
-def _curves(
-    axes: Sequence[Axes], simulated: Fields, predicted: Fields, field: int, units: Mapping[str, str]
-) -> None:
-    layout = simulated.layout
-    colours = style.GREY, style.GREEN, style.ORANGE, style.BLUE
-    for frame, (time, colour) in enumerate(zip(describe_times(layout.t, units), colours, strict=False)):
-        truth, guess = simulated.values[frame, field, 0], predicted.values[frame, field, 0]
-        axes[0].plot(layout.domain.axes["x"], truth, color=colour, lw=3, alpha=0.45, label=time)
-        axes[0].plot(layout.domain.axes["x"], guess, "--", color=colour, lw=1.2)
-        axes[1].plot(layout.domain.axes["x"], guess - truth, color=colour, lw=1.2)
-    for panel in axes:
-        panel.set_ylabel(wrapped(label(layout.names[field], units)))
 
 
 def _groups(runs: Sequence[Run]) -> dict[str, tuple[list[Run], dict]]:

@@ -19,9 +19,11 @@ from active_rmi.data.run import Run, point_key
 from active_rmi.errors import InputError
 from active_rmi.io.atomic import publishing
 from active_rmi.store import Store
+from active_rmi.viz.forms import extents
 from active_rmi.viz.pictures.panels import drawing
-from active_rmi.viz.pictures.style import describe_point, digits, label, percent
+from active_rmi.viz.pictures.style import describe_point, digits, label, percent, with_components
 from active_rmi.viz.report import charts
+from active_rmi.viz.report.comparison import MOST_FIELDS, comparison
 from active_rmi.viz.report.curve import FEWEST_TO_REFIT
 from active_rmi.viz.report.disclosure import Disclosure, versions
 from active_rmi.viz.report.error_map import error_map
@@ -49,8 +51,13 @@ def write_report(
 ) -> str:
     """Write the report, and return the first sentence of its verdict. The campaign is only read.
 
-    The model is tested on the runs in `held_out`, or else on those that `evaluate` has stored, or else
-    on its own, left out. With `refit`, the learning curve is measured afresh on subsets of the runs.
+    Args:
+        campaign: A campaign, or its folder.
+        target: The .html file to write.
+        held_out: A folder of runs to test the model on. By default those that `evaluate` has stored, or
+            else the campaign's own, left out.
+        refit: Measure the learning curve afresh, on subsets of the runs.
+        progress: Is called with the name of each slow step, how much of it is done, and how much there is.
     """
     campaign = campaign if isinstance(campaign, Campaign) else Campaign.open(campaign)
     file, store = Path(target).expanduser(), Store(campaign.folder)
@@ -83,11 +90,12 @@ def write_report(
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
+    units = with_components(config.units, findings.model.data.layout) if findings else config.units
     templates.filters |= {
         "percent": percent,
         "commas": "{:,}".format,
         "point": partial(describe_point, units=config.units, space=config.space),
-        "label": partial(label, units=config.units),
+        "label": partial(label, units=units),
     }
     headline = _headline(findings, trouble)
     page = templates.get_template("report.html").render(
@@ -95,7 +103,7 @@ def write_report(
         headline=headline,
         earned=EARNED,
         refittable=FEWEST_TO_REFIT,
-        most_fields=charts.MOST_FIELDS,
+        most_fields=MOST_FIELDS,
         config=config,
         folder=shlex.quote(str(store.folder)),
         formats={name: f"%.{digits([p.low, p.high]) + 2}g" for name, p in config.parameters.items()},
@@ -141,12 +149,13 @@ def _figures(findings: Findings, runs: list[Run], store: Store) -> dict[str, Any
     model, config, tested = findings.model, store.config, findings.tested
     if not model.data.ranges.any():
         return {}
+    units = with_components(config.units, model.data.layout)
     ids = {point_key(run.params): run.id for run in runs if run.file}
 
     def shown(run: ScoredRun) -> dict[str, Any]:
         simulated, predicted = exhibit(model, run)
-        figure = charts.comparison(simulated, predicted, model.data.ranges, config.units)
-        miss = np.abs(predicted.values - simulated.values).max(axis=(0, 2, 3))
+        figure = comparison(simulated, predicted, model.data.ranges, units)
+        miss = np.fmax.reduce(np.abs(predicted.flat - simulated.flat), axis=(0, 2), initial=0)
         return {
             "run": run,
             "id": ids.get(point_key(run.sample.params)),
@@ -157,6 +166,7 @@ def _figures(findings: Findings, runs: list[Run], store: Store) -> dict[str, Any
     return {
         "curve": _embedded(charts.learning_curve(findings)),
         "typical": shown(tested.typical),
+        "images": len(extents(model.data.layout.domain)) > 1,
         "worst": shown(tested.worst),
         "error_map": _embedded(charts.error_map(error_map(model), runs, config)),
         "calibration": _embedded(charts.calibration(findings)),

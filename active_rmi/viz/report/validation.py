@@ -13,6 +13,8 @@ from active_rmi.data.progress import Report
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.store import Store
+from active_rmi.viz.forms import is_trace
+from active_rmi.viz.holes import simulated, without_fills
 from active_rmi.viz.pictures.style import spread
 from active_rmi.workflows.changes import check_changes
 from active_rmi.workflows.evaluation.scores import unseen_runs
@@ -97,8 +99,9 @@ def fresh(store: Store, model: "Model", folder: Path, progress: Report) -> Valid
 
 
 def exhibit(model: "Model", run: ScoredRun) -> tuple[Fields, Fields]:
-    """A few frames of the run as simulated, and as predicted."""
-    layout = model.data.layout
-    frames = spread(len(layout.t), EXHIBIT_FRAMES)
-    predicted = model.fields(run.sample.params, layout.t[frames].tolist(), run.without)
-    return model.data.fields(run.sample, frames), predicted
+    """A few frames of the run, or all of a trace, as simulated and as predicted. Holes are NaN."""
+    data, layout = model.data, model.data.layout
+    times = (layout.t if is_trace(layout) else layout.t[spread(len(layout.t), EXHIBIT_FRAMES)]).tolist()
+    predicted = model.fields(run.sample.params, times, run.without)
+    values = without_fills(predicted.flat, data.statistics.fills[:, None])
+    return simulated(data, run.sample, times), Fields(predicted.layout, values)

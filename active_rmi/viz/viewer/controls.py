@@ -1,4 +1,4 @@
-"""The choice of field, and a box and a slider for the time and each parameter."""
+"""The choice of field, and a box and a slider for the time, the slice and each parameter."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -8,6 +8,7 @@ from bokeh.models.widgets.inputs import Select, TextInput
 from bokeh.models.widgets.sliders import Slider
 
 from active_rmi.data.space import Parameter
+from active_rmi.viz.forms import is_trace, slice_stops, usual_slice
 from active_rmi.viz.pictures.style import digits, label
 from active_rmi.viz.viewer.scenes import Query, Stage
 
@@ -25,6 +26,7 @@ const nearest = gaps.indexOf(Math.min(...gaps))
 if (cb_obj == slider && nearest != slider.value) box.value = stops[Math.round(slider.value)]
 if (cb_obj == box && nearest >= 0) slider.value = nearest
 """
+SHOW_FOR_AXIS = "for (const widget of widgets) widget.visible = cb_obj.value == axis"
 # It waits for a pause, since browsers ignore a flood of changes to the address.
 KEEP_IN_ADDRESS = """
 clearTimeout(window.keeping)
@@ -43,14 +45,19 @@ class Controls:
         options: list = [(name, label(name, stage.units)) for name in names]
         field = start["field"] if start.get("field") in names else names[0]
         self._field = Select(title="Field", options=options, value=field, width=WIDTH, name="field")
-        self._time = Number("time", label("t", stage.units), stage.layout.t.tolist(), -1, start)
+        self.widgets: list = [self._field]
+        self._time = None
+        if not (stage.layout.steady or is_trace(stage.layout)):
+            self._time = Number("time", label("t", stage.units), stage.layout.t.tolist(), -1, start)
+            self.widgets += self._time.widgets
+        self._positions: dict[str, Number] = {}
+        self._axis = self._add_slice(start)
         self._parameters = {}
         for name, parameter in stage.space.parameters.items():
             values, title = stops(parameter), label(name, stage.units)
             self._parameters[name] = Number(f"parameter:{name}", title, values, len(values) // 2, start)
-        numbers = [self._time, *self._parameters.values()]
-        self.widgets: list = [self._field, *(widget for n in numbers for widget in (n.box, n.slider))]
-        self._inputs: list = [self._field, *(number.box for number in numbers)]
+        self.widgets += [widget for number in self._parameters.values() for widget in number.widgets]
+        self._inputs: list = [widget for widget in self.widgets if not isinstance(widget, Slider)]
         keep = CustomJS(args={"inputs": self._inputs}, code=KEEP_IN_ADDRESS)
         for widget in self._inputs:
             widget.on_change("value", lambda attr, old, new: on_change())
@@ -64,7 +71,35 @@ class Controls:
     @property
     def query(self) -> Query:
         params = {name: number.value for name, number in self._parameters.items()}
-        return Query(self._stage, params, self._time.value, self._stage.layout.names.index(self._field.value))
+        time, field = (
+            self._time.value if self._time else None,
+            self._stage.layout.names.index(self._field.value),
+        )
+        cut = {self._axis.value: self._positions[self._axis.value].value} if self._axis else None
+        return Query(self._stage, params, time, field, cut)
+
+    def _add_slice(self, start: Mapping[str, str]) -> Select | None:
+        """Each axis keeps a position of its own, which shows while that axis is chosen."""
+        domain = self._stage.layout.domain
+        if not (usual := usual_slice(domain)):
+            return None
+        axes = slice_stops(domain)
+        chosen = start["axis"] if start.get("axis") in axes else usual.axis
+        select = Select(title="Slice across", options=list(axes), value=chosen, width=WIDTH, name="axis")
+        self.widgets.append(select)
+        for axis, values in axes.items():
+            first = values.index((usual_slice(domain, axis) or usual).position)
+            self._positions[axis] = Number(
+                f"slice:{axis}", label(axis, self._stage.units), values, first, start
+            )
+            widgets = self._positions[axis].widgets
+            for widget in widgets:
+                widget.visible = axis == chosen
+            select.js_on_change(
+                "value", CustomJS(args={"widgets": widgets, "axis": axis}, code=SHOW_FOR_AXIS)
+            )
+            self.widgets += widgets
+        return select
 
 
 class Number:
@@ -94,6 +129,7 @@ class Number:
         link = CustomJS(args={"box": self.box, "slider": self.slider, "stops": texts}, code=LINK)
         self.box.js_on_change("value", link)
         self.slider.js_on_change("value", link)
+        self.widgets: list = [self.box, self.slider]
 
     @property
     def value(self) -> float | str:

@@ -1,4 +1,4 @@
-"""The predicted field, its uncertainty and the nearest run: as images, or as curves."""
+"""The predicted field, its uncertainty and the nearest run: as images, curves or numbers."""
 
 from functools import cache
 from typing import Any
@@ -12,86 +12,104 @@ from bokeh.plotting import figure
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
+from active_rmi.viz.forms import Curve, Extent, Form, Number, Raster
 from active_rmi.viz.pictures import style
-from active_rmi.viz.pictures.style import Raster, Scale, digits, label
+from active_rmi.viz.pictures.style import (
+    INTERVAL,
+    Scale,
+    aspect_of,
+    describe_number,
+    digits,
+    label,
+    spread,
+    value_range,
+)
 from active_rmi.viz.viewer.numbers import LETTER, hover_tool, tick_formatter, tick_room
 from active_rmi.viz.viewer.scenes import Scene, Stage
 
-MOST_PIXELS = 512
+MOST_POINTS = 8192  # of a curve
+GROWTH = 0.1  # of an axis that a moving domain outgrows, so that it seldom has to grow again
 # In pixels on the screen:
 LONGEST = 480  # side of an image
 AXIS_ROOM, BAR_ROOM = 36, 32  # beside their tick labels
 STD_ROOM = LETTER * len("1.5e-24")
 ABOVE, BELOW = 52, 80
-INTERVAL = 1.645  # standard deviations to each side, for 90%
 HEADROOM = 1.25  # so that a scale of uncertainty seldom has to grow
+PLACE = "x", "y", "dw", "dh"  # of an image
 TITLES = {"predicted": "Predicted", "std": "Uncertainty (std)", "nearest": "Nearest simulated run"}
 
 
 class Plots:
     """Scales stay as they are while the sliders move, but grow where they must.
 
-    Each kind of grid has its own drawing, with a `pane`, `reach`, `rescale`, `relabel` and `show`.
+    Each form has its own drawing, with a `pane`, `reach`, `rescale`, `relabel` and `show`.
     """
 
     def __init__(self, stage: Stage) -> None:
         self._stage, self._scales = stage, list(stage.scales)
         self._fit, self._std_highs = 0, dict[int, float]()
-        self._drawing = Curves(stage) if "y" not in stage.layout.domain.axes else Images(stage)
+        self._drawing: Images | Curves | Numbers | None = None
+        self._window: list[Extent] = []
         self._caption = ""
-        self.pane = self._drawing.pane
+        self.pane = Pane(stylesheets=[":host { display: block }"])
 
     def show(self, scene: Scene) -> None:
-        field, scale = scene.field, self._scales[scene.field]
+        drawing, field, scale = self._drawing_for(scene), scene.field, self._scales[scene.field]
         slack = 0.05 * (scale.high - scale.low)
-        low = min(float(scene.predicted.min()), float(scene.nearest.min()))
-        high = max(float(scene.predicted.max()), float(scene.nearest.max()))
+        low, high = value_range(scene.predicted, scene.nearest) or (scale.low, scale.high)
         if low < scale.low - slack or high > scale.high + slack:
             self._scales[field] = Scale.of_field(np.array([scale.low, scale.high, low, high]))
         if scene.fit != self._fit:  # the std shrinks as a campaign goes on
             self._fit, self._std_highs = scene.fit, {}
-        reach = self._drawing.reach(scene.std)
+        reach = drawing.reach(scene.std) if (scene.std > 0).any() else 0.0
         if reach > self._std_highs.setdefault(field, 0.0):
             self._std_highs[field] = HEADROOM * reach
         caption = label(self._stage.layout.names[field], self._stage.units)
         if caption != self._caption:
-            self._drawing.relabel(caption)
+            drawing.relabel(caption)
             self._caption = caption
-        self._drawing.rescale(self._scales[field], Scale(0.0, self._std_highs[field] or 1.0, style.STD))
-        self._drawing.show(scene)
+        drawing.rescale(self._scales[field], Scale(0.0, self._std_highs[field] or 1.0, style.STD))
+        drawing.show(scene)
+
+    def _drawing_for(self, scene: Scene) -> "Images | Curves | Numbers":
+        """It is made afresh for a slice across another axis, and for a domain that has moved out of view."""
+        known = dict(self._stage.extents) | {axis.name: axis for axis in self._window}
+        window = [
+            _grown(known.get(own.name, own), own.including(other))
+            for own, other in zip(_axes(scene.form), _axes(scene.nearest_form), strict=True)
+        ]
+        if self._drawing is None or window != self._window:
+            kind = (Numbers, Curves, Images)[len(window)]
+            self._drawing, self._window, self._caption = kind(self._stage, *window), window, ""
+            self.pane.elements = [self._drawing.pane]
+        return self._drawing
 
 
 class Images:
-    def __init__(self, stage: Stage) -> None:
-        self._raster = raster = Raster.over(stage.layout, stage.units, MOST_PIXELS)
-        self._source = ColumnDataSource({name: [] for name in TITLES}, name="scene")
+    def __init__(self, stage: Stage, x: Extent, y: Extent) -> None:
+        self._x, self._y, aspect = x, y, aspect_of(x, y, stage.units)
+        columns = [*TITLES, *(f"{name}_{part}" for name in TITLES for part in PLACE)]
+        self._source = ColumnDataSource({name: [] for name in columns}, name="scene")
         self._mappers = [
-            LinearColorMapper(palette=_palette(name), low=0, high=1) for name in (style.SEQUENTIAL, style.STD)
+            LinearColorMapper(palette=_palette(name), low=0, high=1, nan_color="white")
+            for name in (style.SEQUENTIAL, style.STD)
         ]
-        left = AXIS_ROOM + tick_room(raster.y.low, raster.y.high)
+        left = AXIS_ROOM + tick_room(y.low, y.high)
         right = BAR_ROOM + _value_room(stage)
-        ranges = {
-            "x_range": Range1d(start=raster.x.low, end=raster.x.high),
-            "y_range": Range1d(start=raster.y.low, end=raster.y.high),
-        }
-        place = {
-            "x": raster.x.low,
-            "y": raster.y.low,
-            "dw": raster.x.high - raster.x.low,
-            "dh": raster.y.high - raster.y.low,
-        }
+        ranges = {"x_range": Range1d(start=x.low, end=x.high), "y_range": Range1d(start=y.low, end=y.high)}
         # The window alone sizes a plot, so that the longer labels of a zoom cannot push one out of its row.
-        height = f"calc((100cqw - {left + right}px) * {raster.aspect} + {ABOVE + BELOW}px)"
-        most = LONGEST / max(raster.aspect, 1)
-        least = min(most, 130 if raster.aspect > 0.5 else 260)
+        height = f"calc((100cqw - {left + right}px) * {aspect} + {ABOVE + BELOW}px)"
+        most = LONGEST / max(aspect, 1)
+        least = min(most, 130 if aspect > 0.5 else 260)
         self._figures = []
         for name, title in TITLES.items():
-            plot = _figure(stage, title, height, least, **ranges)
+            plot = _figure(label(x.name, stage.units), title, height, least, **ranges)
             plot.update(
                 min_border_left=left, min_border_right=right, min_border_top=ABOVE, min_border_bottom=BELOW
             )
-            plot.yaxis.axis_label = PlainText(text=label("y", stage.units))
+            plot.yaxis.axis_label = PlainText(text=label(y.name, stage.units))
             mapper = self._mappers[name == "std"]
+            place = {part: f"{name}_{part}" for part in PLACE}
             plot.image(name, color_mapper=mapper, source=self._source, **place)
             plot.add_tools(hover_tool("$x", "$y", f"@{name}"))
             plot.add_layout(
@@ -102,14 +120,14 @@ class Images:
         self.pane = _grid(self._figures, left + right + least, len(TITLES) * (left + right + most))
 
     def reach(self, std: np.ndarray) -> float:
-        return Scale.of_std(std).high if std.any() else 0.0
+        return Scale.of_std(std).high
 
     def rescale(self, *scales: Scale) -> None:
         for mapper, scale in zip(self._mappers, scales, strict=True):
             mapper.update(low=scale.low, high=scale.high)
             if mapper.palette != _palette(scale.colours):  # Bokeh takes 10 ms to check one
                 mapper.palette = _palette(scale.colours)
-        place = [_tip("x", "$x", self._raster.x), _tip("y", "$y", self._raster.y)]
+        place = [_tip(self._x.name, "$x", self._x), _tip(self._y.name, "$y", self._y)]
         for name, plot in zip(TITLES, self._figures, strict=True):
             plot.hover.tooltips = [*place, _tip("value", f"@{name}", scales[name == "std"])]
 
@@ -118,32 +136,44 @@ class Images:
             plot.above[0].text = PlainText(text=caption)
 
     def show(self, scene: Scene) -> None:
-        self._source.data = {name: [self._raster.image(getattr(scene, name))] for name in TITLES}
+        data: dict[str, Any] = {}
+        for name in TITLES:
+            x, y = _axes(scene.nearest_form if name == "nearest" else scene.form)
+            place = zip(PLACE, (x.low, y.low, x.high - x.low, y.high - y.low), strict=True)
+            data |= {name: [getattr(scene, name)]} | {f"{name}_{part}": [value] for part, value in place}
+        self._source.data = data
 
 
 class Curves:
-    def __init__(self, stage: Stage) -> None:
-        self._x = stage.layout.domain.axes["x"]
+    def __init__(self, stage: Stage, across: Extent) -> None:
         self._source = source = ColumnDataSource(
-            {name: [] for name in ("x", "low", "high", *TITLES)}, name="scene"
+            {name: [] for name in ("x", "nearest_x", *TITLES)}, name="scene"
         )
-        self._across = across = style.Pixels.over(self._x, 1)
+        self._band, self._across = ColumnDataSource({"x": [], "y": []}, name="band"), across
         x_range = Range1d(start=across.low, end=across.high)
         self._ranges = Range1d(), Range1d()
         self._figures = fields, std = [
-            _figure(stage, title, f"{height}px", 600, x_range=x_range, y_range=y_range)
+            _figure(
+                label(across.name, stage.units), title, f"{height}px", 600, x_range=x_range, y_range=y_range
+            )
             for title, height, y_range in zip(
                 ("Predicted, and the nearest run", TITLES["std"]), (390, 210), self._ranges, strict=True
             )
         ]
-        fields.varea(
-            "x", "low", "high", source=source, color=style.SKY, alpha=0.35, legend_label="90% interval"
+        fields.patch(
+            "x",
+            "y",
+            source=self._band,
+            color=style.SKY,
+            alpha=0.35,
+            line_color=None,
+            legend_label="90% interval",
         )
         mean = fields.line(
             "x", "predicted", source=source, color=style.BLUE, width=2, legend_label=TITLES["predicted"]
         )
         fields.line(
-            "x",
+            "nearest_x",
             "nearest",
             source=source,
             color=style.ORANGE,
@@ -154,14 +184,14 @@ class Curves:
         fields.legend.update(location="top_right", background_fill_alpha=0.7, border_line_color=None)
         fields.min_border_left = std.min_border_left = AXIS_ROOM + _value_room(stage)  # to line them up
         std.yaxis.ticker.desired_num_ticks = 3
-        spread = std.line("x", "std", source=source, color=style.INK, width=1.5)
-        for plot, line in ((fields, mean), (std, spread)):
+        width = std.line("x", "std", source=source, color=style.INK, width=1.5)
+        for plot, line in ((fields, mean), (std, width)):
             plot.add_tools(hover_tool("@x", *(f"@{name}" for name in TITLES)))
             plot.hover.update(mode="vline", renderers=[line], line_policy="nearest")
         self.pane = _grid(self._figures, 860, 860)
 
     def reach(self, std: np.ndarray) -> float:
-        return float(std.max())
+        return float(np.nanmax(std))
 
     def rescale(self, *scales: Scale) -> None:
         for span, scale in zip(self._ranges, scales, strict=True):
@@ -171,19 +201,77 @@ class Curves:
                 span.update(start=start, end=end, reset_start=start, reset_end=end)
         values = [_tip(name, f"@{name}", scales[name == "std"]) for name in TITLES]
         for plot in self._figures:
-            plot.hover.tooltips = [_tip("x", "@x", self._across), *values]
+            plot.hover.tooltips = [_tip(self._across.name, "@x", self._across), *values]
 
     def relabel(self, caption: str) -> None:
         for plot in self._figures:
             plot.yaxis.axis_label = PlainText(text=caption)
 
     def show(self, scene: Scene) -> None:
-        curves = {name: getattr(scene, name)[0] for name in TITLES}
-        mean, half = curves["predicted"].astype(float), INTERVAL * curves["std"]
-        self._source.data = curves | {"x": self._x, "low": mean - half, "high": mean + half}
+        assert isinstance(scene.form, Curve) and isinstance(scene.nearest_form, Curve)
+        whole = {name: getattr(scene, name) for name in TITLES} | {
+            "x": scene.form.places,
+            "nearest_x": scene.nearest_form.places,
+        }
+        kept = spread(len(scene.predicted), MOST_POINTS)
+        self._source.data = curves = {name: values[kept] for name, values in whole.items()}
+        self._band.data = _outline(curves["x"], curves["predicted"], INTERVAL * curves["std"].astype(float))
 
 
-def _figure(stage: Stage, title: str, height: str, least_width: float, **ranges: Any) -> Any:
+class Numbers:
+    """The prediction with its interval, beside the nearest run. Each is written under its dot."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._source = source = ColumnDataSource(
+            {name: [] for name in ("low", "high", *TITLES)}, name="scene"
+        )
+        ranges = {"x_range": Range1d(start=-0.5, end=1.5), "y_range": Range1d()}
+        self._figure = plot = _figure("", "Predicted, and the nearest run", "390px", 600, **ranges)
+        plot.segment(0, "low", 0, "high", source=source, color=style.SKY, width=8)
+        plot.scatter(0, "predicted", source=source, color=style.BLUE, size=10)
+        plot.scatter(1, "nearest", source=source, color=style.ORANGE, size=10)
+        plot.xaxis.update(ticker=[0, 1], major_label_text_font_size="14px")
+        plot.update(min_border_left=AXIS_ROOM + _value_room(stage), min_border_bottom=BELOW)
+        self.pane = _grid([plot], 560, 560)
+
+    def reach(self, std: np.ndarray) -> float:
+        return float(std[0])
+
+    def rescale(self, scale: Scale, std: Scale) -> None:
+        margin = 0.06 * (scale.high - scale.low) + INTERVAL * std.high
+        self._figure.y_range.update(start=scale.low - margin, end=scale.high + margin)
+
+    def relabel(self, caption: str) -> None:
+        self._figure.yaxis.axis_label = PlainText(text=caption)
+
+    def show(self, scene: Scene) -> None:
+        mean, std, nearest = (getattr(scene, name).item() for name in TITLES)
+        ends = {"low": [mean - INTERVAL * std], "high": [mean + INTERVAL * std]}
+        self._source.data = {name: getattr(scene, name) for name in TITLES} | ends
+        texts = f"Predicted: {describe_number(mean, std)}", f"Nearest run: {describe_number(nearest)}"
+        self._figure.xaxis.major_label_overrides = dict(enumerate(texts))
+
+
+def _axes(form: Form) -> list[Extent]:
+    return [] if isinstance(form, Number) else [form.x, form.y] if isinstance(form, Raster) else [form.x]
+
+
+def _grown(axis: Extent, needed: Extent) -> Extent:
+    margin = GROWTH * (needed.high - needed.low)
+    low = needed.low - margin if needed.low < axis.low else axis.low
+    return Extent(axis.name, low, needed.high + margin if needed.high > axis.high else axis.high)
+
+
+def _outline(x: np.ndarray, mean: np.ndarray, half: np.ndarray) -> dict[str, Any]:
+    """Of a band, with NaN between its pieces. Bokeh's own would bridge a hole."""
+    pieces = [np.empty((2, 0))]
+    for run in np.ma.clump_unmasked(np.ma.masked_invalid(mean + half)):
+        lower, upper = np.array([x[run], mean[run] - half[run]]), np.array([x[run], mean[run] + half[run]])
+        pieces += [lower, upper[:, ::-1], np.full((2, 1), np.nan)]
+    return dict(zip("xy", np.hstack(pieces), strict=True))
+
+
+def _figure(x_label: str, title: str, height: str, least_width: float, **ranges: Any) -> Any:
     """As wide as its place in `_grid`. The `height` is CSS."""
     tools = "pan,box_zoom,wheel_zoom,reset,save"
     plot: Any = figure(title=title, tools=tools, toolbar_location="below", **ranges)
@@ -191,7 +279,7 @@ def _figure(stage: Stage, title: str, height: str, least_width: float, **ranges:
     room = tick_room(plot.x_range.start, plot.x_range.end)
     plot.xaxis.ticker.desired_num_ticks = min(max(int(least_width / room), 2), 6)
     plot.toolbar.update(logo=None, autohide=True)
-    plot.xaxis.axis_label = PlainText(text=label("x", stage.units))  # a bare string with $$ would be TeX
+    plot.xaxis.axis_label = PlainText(text=x_label)  # a bare string with $$ would be TeX
     plot.axis.axis_label_text_font_style, plot.axis.minor_tick_line_color = "normal", None
     plot.axis.formatter = tick_formatter()
     plot.grid.visible = False
@@ -211,7 +299,7 @@ def _value_room(stage: Stage) -> int:
     return max(STD_ROOM, *(tick_room(scale.low, scale.high) for scale in stage.scales))
 
 
-def _tip(title: str, field: str, span: Scale | style.Pixels) -> tuple[str, str]:
+def _tip(title: str, field: str, span: Scale | Extent) -> tuple[str, str]:
     return title, f"{field}{{{digits([span.low, span.high])}}}"
 
 

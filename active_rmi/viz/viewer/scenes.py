@@ -9,12 +9,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from active_rmi.data.fields import Layout
+from active_rmi.data.fields import Fields, Layout, Prediction
 from active_rmi.data.run import point_key
-from active_rmi.data.space import Space
+from active_rmi.data.space import Params, Space
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.store import Store, running_loop
-from active_rmi.viz.pictures.style import Scale, describe_point, percent, spread
+from active_rmi.viz.forms import Extent, Form, chosen_slice, extents, form_of, is_trace
+from active_rmi.viz.holes import simulated, without_fills
+from active_rmi.viz.pictures.style import (
+    Scale,
+    describe_point,
+    describe_slice,
+    percent,
+    spread,
+    value_range,
+    with_components,
+)
 from active_rmi.workflows.campaign import Campaign
 from active_rmi.workflows.status import Status, saved_assessment
 
@@ -22,6 +32,7 @@ if TYPE_CHECKING:
     from active_rmi.learner.model import Model
 
 SCALE_RUNS, SCALE_FRAMES = 3, 4
+MOST_PIXELS = 512
 MEAN_MISS = math.sqrt(2 / math.pi)  # the mean size of a normal error, in standard deviations
 
 
@@ -33,6 +44,7 @@ class Stage:
     layout: Layout
     units: Mapping[str, str]
     scales: list[Scale]  # of each field
+    extents: Mapping[str, Extent]  # of all the runs, where their domain moves
 
     def suits(self, model: "Model") -> bool:
         return self.space == model.data.space and self.layout == model.data.layout
@@ -44,19 +56,22 @@ class Query:
 
     stage: Stage
     params: Mapping[str, float | str]
-    time: float | str
+    time: float | str | None  # None for every time
     field: int
+    slice: Mapping[str, float | str] | None = None
 
 
 @dataclass(frozen=True)
 class Scene:
-    """Arrays are (ny, nx)."""
+    """Arrays are as their forms have sampled them. The nearest run's domain may lie elsewhere."""
 
     fit: int  # changes with the model
     field: int
     predicted: np.ndarray
     std: np.ndarray
     nearest: np.ndarray
+    form: Form
+    nearest_form: Form
     caption: str
 
 
@@ -81,6 +96,7 @@ class Scenes:
         self._standing = self._trouble = ""
         self._ids: dict[tuple[float, ...], int] = {}
         self._points = np.empty(0)
+        self._last: tuple[object, tuple[Prediction, Params, Fields]] | None = None
 
     def refresh(self) -> bool:
         """Catch up with the campaign, and say whether anything has changed."""
@@ -104,21 +120,37 @@ class Scenes:
 
     def _scene(self, model: "Model", query: Query) -> tuple[Scene, list[str]]:
         stage, field = query.stage, query.field
-        params, times = stage.space.parse(query.params), [_time(query.time)]
-        prediction = next(model.predict([params], times))
-        sample = model.data.samples[cdist(stage.space.to_unit([params]), self._points).argmin()]
-        frames, stencil = stage.layout.time_stencil(times).sources()
-        nearest = stencil.apply(model.data.fields(sample, frames).values, axis=0)
-        mean, std, real = (values[0, field] for values in (prediction.values, prediction.std, nearest))
-        span = model.data.ranges[field]
-        here = percent(frame_error(std, span)) if span else "none (it is constant)"
-        caption = (
-            f"Estimated error, as a share of the range: {here} for this field at this time, and "
-            f"{percent(prediction.estimated_error)} over the whole run.\n"
-            f"The nearest run is {self._ids.get(point_key(sample.params), 'since withdrawn')}, "
-            f"at {describe_point(sample.params, stage.units, stage.space)}."
-        )
-        return Scene(self._fits, field, mean, std, real, caption), prediction.warnings
+        times = stage.layout.t.tolist() if query.time is None else [_time(query.time)]
+        prediction, neighbour, run = self._runs(model, stage.space.parse(query.params), times)
+        cut = chosen_slice(query.slice, prediction.layout.domain)
+        form = form_of(prediction.layout, MOST_PIXELS, cut)
+        nearest_form = form_of(run.layout, MOST_PIXELS, cut) if stage.layout.moving else form
+        mean = without_fills(prediction.flat[:, field], model.data.statistics.fills[field])
+        std = np.where(np.isnan(mean), np.nan, prediction.std[:, field].reshape(mean.shape))
+        error = frame_error(std, stage.layout.domain.weights, model.data.ranges[field])
+        here = "none (it is constant or empty)" if error is None else percent(error)
+        lines = [
+            f"Estimated error, as a share of the range: {here} for this field"
+            f"{'' if query.time is None else ' at this time'}, and "
+            f"{percent(prediction.estimated_error)} over the whole run.",
+            f"The nearest run is {self._ids.get(point_key(neighbour), 'since withdrawn')}, "
+            f"at {describe_point(neighbour, stage.units, stage.space)}.",
+            describe_slice(form, stage.units),
+        ]
+        predicted, std = form.sample(mean.ravel()), form.sample(std.ravel())
+        nearest, caption = nearest_form.sample(run.flat[:, field].ravel()), "\n".join(lines).strip()
+        return Scene(
+            self._fits, field, predicted, std, nearest, form, nearest_form, caption
+        ), prediction.warnings
+
+    def _runs(self, model: "Model", params: Params, times: list[float]) -> tuple[Prediction, Params, Fields]:
+        """The prediction, and the nearest run's point and fields. Another slice or field reuses them."""
+        key = self._fits, params, times
+        if self._last is None or self._last[0] != key:
+            data, prediction = model.data, next(model.predict([params], times))
+            sample = data.samples[cdist(data.space.to_unit([params]), self._points).argmin()]
+            self._last = key, (prediction, sample.params, simulated(data, sample, times))
+        return self._last[1]
 
     def _catch_up(self) -> None:
         config = Store(self._folder).config
@@ -136,9 +168,8 @@ class Scenes:
             for time in model.data.layout.t[[0, -1]]:  # a model's first predictions are slow
                 next(model.predict([model.data.space.centre], [time]))
         if self._stage is None or not self._stage.suits(model):
-            self._stage = Stage(
-                model.data.space, model.data.layout, self._campaign.config.units, _scales(model)
-            )
+            units = with_components(self._campaign.config.units, model.data.layout)
+            self._stage = Stage(model.data.space, model.data.layout, units, _scales(model), _extents(model))
         self._model = model
 
     def _latest_model(self, campaign: Campaign) -> "Model":
@@ -150,9 +181,12 @@ class Scenes:
         return self._model
 
 
-def frame_error(std: np.ndarray, span: float) -> float:
-    """The mean absolute error that a calibrated `std` implies, as a share of the field's range."""
-    return MEAN_MISS * float(std.mean(dtype=float)) / span
+def frame_error(std: np.ndarray, weights: np.ndarray, span: float) -> float | None:
+    """The mean absolute error that a calibrated `std`, (frames, cells), implies, as a share of the range."""
+    from active_rmi.learner.measure import cell_sums, field_means
+
+    mean = field_means(cell_sums(std[:, None], weights)).item()
+    return MEAN_MISS * mean / span if span and not math.isnan(mean) else None
 
 
 def _time(given: float | str) -> float:
@@ -168,7 +202,20 @@ def _describe(status: Status) -> str:
 
 def _scales(model: "Model") -> list[Scale]:
     """From a few frames of a few runs, so that a colour keeps its meaning as the sliders move."""
-    samples, frames = model.data.samples, spread(len(model.data.layout.t), SCALE_FRAMES)
-    runs = (model.data.fields(samples[index], frames).values for index in spread(len(samples), SCALE_RUNS))
-    ends = np.vstack([(run.min(axis=(0, 2, 3)), run.max(axis=(0, 2, 3))) for run in runs])
-    return [Scale.of_field(column) for column in ends.T]
+    data, layout = model.data, model.data.layout
+    times = (layout.t if is_trace(layout) else layout.t[spread(len(layout.t), SCALE_FRAMES)]).tolist()
+    count = len(data) if layout.domain.size == 1 else SCALE_RUNS
+    runs = (simulated(data, data.samples[index], times).flat for index in spread(len(data), count))
+    ends = np.array(
+        [[value_range(field) or (np.nan, np.nan) for field in run.swapaxes(0, 1)] for run in runs]
+    )
+    return [Scale.of_field(field) for field in ends.swapaxes(0, 1)]
+
+
+def _extents(model: "Model") -> dict[str, Extent]:
+    layout = model.data.layout
+    moved = [extents(sample.layout.domain) for sample in model.data.samples] if layout.moving else []
+    return {
+        name: extent.including(*(each.get(name, extent) for each in moved))
+        for name, extent in extents(layout.domain).items()
+    }

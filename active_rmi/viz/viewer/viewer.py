@@ -99,7 +99,13 @@ class Viewer:
 
 
 def view(campaign: Campaign | Path | str, *, port: int | None = None, token: bool = True) -> None:
-    """Print the page's address, and serve it until interrupted."""
+    """Print the page's address, and serve it until interrupted.
+
+    Args:
+        campaign: A campaign, or its folder, which need not exist yet.
+        port: On 127.0.0.1. By default 5006, or a free one if that is busy. 0 takes any.
+        token: If false, the address holds no secret, so every user of this machine can open the page.
+    """
     with Viewer(campaign, port=port, token=token) as viewer:
         print(viewer.url, flush=True)
         viewer.run()
