@@ -1,4 +1,4 @@
-"""How soon the viewer follows a slider, measured in Chromium, and how long a report takes.
+"""How soon the viewer follows a slider, measured in Chromium, and how long a report and large pictures take.
 
     python -m benchmarks.viewer [CAMPAIGN]
 
@@ -19,7 +19,8 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import Browser, sync_playwright
 
-from active_rmi import Campaign
+from active_rmi import Campaign, write_picture
+from active_rmi.data.arrays import read_arrays
 from benchmarks.results import save
 from benchmarks.runs import CACHE
 
@@ -94,10 +95,39 @@ def report(folder: Path) -> dict[str, float]:
         return {"seconds": time.perf_counter() - start, "megabytes": file.stat().st_size / 1e6}
 
 
+def lattice(side: int, corners: list[tuple[int, ...]]) -> dict[str, np.ndarray]:
+    """A square or a cube of so many cells a side, with a field at its points."""
+    shape = (side + 1,) * len(corners[0])
+    points = np.indices(shape).reshape(len(shape), -1).T
+    cells = np.flatnonzero((points < side).all(axis=1))[:, None] + np.ravel_multi_index(
+        np.transpose(corners), shape
+    )
+    return {"points": points / side, "cells": cells, "u": np.sin(9 * points / side).sum(axis=1)}
+
+
+def pictures() -> dict[str, float]:
+    """Seconds for a PNG of one steady field."""
+    square, rng = [(0, 0), (1, 0), (1, 1), (0, 1)], np.random.default_rng(0)
+    runs = {
+        "quadrilaterals": lattice(1000, square),
+        "hexahedra": lattice(100, [(*corner, z) for z in (0, 1) for corner in square]),
+        "cloud": {"points": rng.random((10**6, 3)), "u": rng.random(10**6)},
+        "grid": dict.fromkeys("xyz", np.arange(128.0)) | {"u": rng.random((128,) * 3)},
+    }
+    seconds = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, arrays in runs.items():
+            run, start = read_arrays(arrays), time.perf_counter()
+            write_picture(Path(scratch, "run.png"), run)
+            seconds[name] = time.perf_counter() - start
+    return seconds
+
+
 if __name__ == "__main__":
     campaign = Path(sys.argv[1]) if sys.argv[1:] else CACHE / "viewer"
     if not sys.argv[1:]:
         Campaign(campaign, "impact").run(32, executor="local", sync=True)
     record = {"load_before": os.getloadavg()[0], **follow(campaign), "report": report(campaign)}
+    record["picture_seconds"] = pictures()
     save("viewer", record)
     print(record)

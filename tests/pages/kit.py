@@ -85,6 +85,16 @@ def viewing(campaign, tab):
             thread.join()
 
 
+def wait_to_show(tab, name, values):
+    tab.wait_for_function(
+        """([name, wanted]) => {
+            const shown = window.Bokeh?.documents[0]?.get_model_by_name('scene')?.data[name][0]
+            return shown && wanted.every((value, index) => Math.abs(value - shown[index]) < 1e-5)
+        }""",
+        arg=[name, values.ravel().tolist()],
+    )
+
+
 def hover(tab, across):
     """The tooltip's numbers, with the pointer so far across the first plot."""
     rows = tab.locator(".bk-tooltip-row-value")

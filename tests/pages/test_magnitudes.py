@@ -93,7 +93,9 @@ def test_the_viewer_writes_any_magnitude(tab, tmp_path, monkeypatch, offset, uni
         column = np.abs(offset + unit * np.linspace(0, 2, 12) - tip["x"]).argmin()
         row = np.abs(offset + unit * np.linspace(0, 1, 6) - tip["y"]).argmin() if rows else 0
         value = tip["value" if rows else "predicted"]
-        assert column == 3 and value == pytest.approx(shown[-1].predicted[row, column], rel=0, abs=unit / 200)
+        assert column == 3 and value == pytest.approx(
+            np.atleast_2d(shown[-1].predicted)[row, column], rel=0, abs=unit / 200
+        )
         typed = [float(box.input_value()) for box in tab.get_by_role("textbox").all()[:2]]
         assert typed == pytest.approx([offset + unit, offset + unit / 2], rel=0, abs=unit / 200)
         ticks = {text: whole for text, whole in tab.evaluate("painted") if re.fullmatch(r"[-−\d.e+]+", text)}

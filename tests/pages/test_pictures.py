@@ -11,8 +11,9 @@ from PIL import Image, ImageSequence
 from active_rmi.data.arrays import read_arrays
 from active_rmi.data.domain import Grid
 from active_rmi.data.fields import Layout
+from active_rmi.viz.forms import form_of
 from active_rmi.viz.pictures.files import write_picture
-from active_rmi.viz.pictures.style import DIVERGING, SEQUENTIAL, Raster, Scale, percent
+from active_rmi.viz.pictures.style import DIVERGING, SEQUENTIAL, Scale, percent
 
 
 def test_predict_draws_the_field_and_times_asked_for(cli, told):
@@ -64,6 +65,10 @@ def test_simulate_draws_and_never_loses_the_run(cli, tmp_path):
         ("predict a=1 k=1 --dir {dir} -o p.h5 -o p.png --field mass", "The fields are height, slope"),
         ("predict a=1 k=1 --dir {dir} -o p.h5 --field height", "Add one"),
         ("predict a=1 k=1 --dir {dir} -o p.png --times " + ",".join("0" * 13), "room for 12 times"),
+        ("predict a=1 k=1 --dir {dir} -o p.h5 -o p.png --slice z=0.5", "these fields have 2"),
+        ("predict a=1 k=1 --dir {dir} -o p.h5 --slice z=0.5", "--slice chooses"),
+        ("simulate b=0.2 q=7 s=1 -o run.png --slice w=1", "such as z=0.4"),
+        ("simulate b=0.2 q=7 s=1 -o run.png --slice z=nan", "such as z=0.4"),
         ("predict --points p.csv --dir {dir} -o p.png", "A picture is of one point"),
         ("simulate b=0.2 q=7 s=1 -o run.h5 --times 1", "Add one"),
         ("simulate b=0.2 q=7 s=1 -o run.png --times nan", "--times takes numbers"),
@@ -77,10 +82,10 @@ def test_bad_input_writes_nothing(cli, told, tmp_path, command, message):
 
 def test_uneven_cells_keep_their_widths_and_large_grids_are_thinned():
     layout = Layout(("f",), np.zeros(1), Grid(x=np.array([0.5, 1.5, 6.5]), y=np.arange(2048) + 0.5))
-    raster = Raster.over(layout, {}, 90)
+    raster = form_of(layout, 90)
     assert (raster.x.low, raster.x.high, raster.y.low, raster.y.high) == (0, 9, 0, 2048)
-    assert np.bincount(raster.x.cells).tolist() == [10, 30, 50]
-    assert raster.image(np.zeros((2048, 3))).shape == (90, 90)
+    assert np.bincount(raster.cells[0, :, 0] % 3).tolist() == [10, 30, 50]
+    assert raster.sample(np.zeros(2048 * 3)).shape == (90, 90)
 
 
 def test_only_a_field_of_both_signs_diverges():

@@ -24,6 +24,7 @@ from pages.kit import (
     tell,
     tunnel,
     viewing,
+    wait_to_show,
     waves,
 )
 from scipy.stats import qmc
@@ -52,16 +53,6 @@ def status_of(url, **headers):
         return connection.getresponse().status
     finally:
         connection.close()
-
-
-def wait_to_show(tab, name, values):
-    tab.wait_for_function(
-        """([name, wanted]) => {
-            const shown = window.Bokeh?.documents[0]?.get_model_by_name('scene')?.data[name][0]
-            return shown && wanted.every((value, index) => Math.abs(value - shown[index]) < 1e-5)
-        }""",
-        arg=[name, values.ravel().tolist()],
-    )
 
 
 def test_only_this_machine_with_the_token_is_served(told, monkeypatch):

@@ -1,7 +1,15 @@
 """Turns a frame on any domain into a raster, a curve or a number. Only this tells the domains apart."""
 
-from active_rmi.viz.forms.domains import chosen_slice, extents, form_of, is_trace, slice_stops, usual_slice
-from active_rmi.viz.forms.kinds import Curve, Extent, Form, Number, Raster, Slice
+from active_rmi.viz.forms.domains import (
+    chosen_slice,
+    extents,
+    form_beside,
+    form_of,
+    is_trace,
+    slice_stops,
+    usual_slice,
+)
+from active_rmi.viz.forms.kinds import Curve, Extent, Form, Number, Raster, Slice, window
 
 __all__ = [
     "Curve",
@@ -12,8 +20,10 @@ __all__ = [
     "Slice",
     "chosen_slice",
     "extents",
+    "form_beside",
     "form_of",
     "is_trace",
     "slice_stops",
     "usual_slice",
+    "window",
 ]

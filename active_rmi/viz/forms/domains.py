@@ -29,10 +29,18 @@ def form_of(layout: Layout, most_pixels: int, cut: Slice | None = None) -> Form:
     cut = cut or usual_slice(domain)
     axes = [extent for name, extent in extents(domain).items() if not cut or name != cut.axis]
     if isinstance(domain, Mesh):
-        return meshes.curve(domain, *axes) if len(axes) == 1 else meshes.raster(domain, *axes, cut)
+        return meshes.raster(domain, *axes, cut) if len(axes) > 1 else meshes.curve(domain, *axes)
     if len(axes) == 1:
         return Curve(axes[0], domain.axes["x"], np.arange(domain.size))
     return grids.raster(domain, axes[0], axes[1], cut, most_pixels)
+
+
+def form_beside(first: Form, layout: Layout, most_pixels: int, cut: Slice | None) -> Form:
+    """For another run of the same campaign. If only one of the two lies flat, both take the `first` form."""
+    if not layout.moving:
+        return first
+    form = form_of(layout, most_pixels, cut)
+    return form if [axis.name for axis in form.axes] == [axis.name for axis in first.axes] else first
 
 
 def extents(domain: Domain) -> dict[str, Extent]:

@@ -1,5 +1,6 @@
 """The drawable forms. Each one's `sample` takes a flat frame of one field, and gives what is plotted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,6 +49,10 @@ class Raster:
     slice: Slice | None = None
     projected: bool = False
 
+    @property
+    def axes(self) -> list[Extent]:
+        return [self.x, self.y]
+
     def sample(self, frame: np.ndarray) -> np.ndarray:
         return np.einsum("yxc,yxc->yx", frame[self.cells], self.shares).astype(frame.dtype)
 
@@ -64,6 +69,10 @@ class Curve:
     places: np.ndarray
     cells: np.ndarray
 
+    @property
+    def axes(self) -> list[Extent]:
+        return [self.x]
+
     def sample(self, frame: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(self.places), np.nan, frame[self.cells])
 
@@ -72,8 +81,17 @@ class Curve:
 class Number:
     """A single value."""
 
+    @property
+    def axes(self) -> list[Extent]:
+        return []
+
     def sample(self, frame: np.ndarray) -> np.ndarray:
         return frame
 
 
 Form = Raster | Curve | Number
+
+
+def window(forms: Sequence[Form]) -> list[Extent]:
+    """Axes with room for all of these."""
+    return [first.including(*others) for first, *others in zip(*(form.axes for form in forms), strict=True)]

@@ -11,8 +11,8 @@ from active_rmi.viz.forms.scanlines import rasterize
 PIXELS = 480  # along the longer side
 FLAT = 1e-6  # a mesh thinner than this share of its size is flat, but for rounding
 SEGMENT_PIXELS = 6  # the width of a segment
-DISC = 0.9  # the radius of a cloud's point, as a share of the distance to the points around it
-PROBED = 2000
+DISC = 0.8  # the radius of a cloud's point, as a share of the distance to the points around it
+PROBED = 2000  # simplices, in choosing where to look from
 
 
 def extents(mesh: Mesh) -> dict[str, Extent]:
@@ -88,7 +88,7 @@ def _cells(mesh: Mesh, points: np.ndarray, columns: int, rows: int) -> tuple[np.
         order = np.argsort(-height)[np.count_nonzero(height > 0) :]
         seen = order[np.unique(pixels[order], return_index=True)[1]]
         pixels, found, shares = pixels[seen], found[seen], shares[seen]
-    if mesh.on_cells:
+    if mesh.on_cells:  # each cell has as many simplices, side by side
         return pixels, drawn[found * len(drawn) // max(len(nodes), 1), None], np.ones(1)
     return pixels, nodes[found], shares
 
@@ -96,9 +96,11 @@ def _cells(mesh: Mesh, points: np.ndarray, columns: int, rows: int) -> tuple[np.
 def _ribbons(segments: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two triangles along each segment: the points whose values they take, and their corners."""
     along = points[segments[:, 1]] - points[segments[:, 0]]
-    across = along[:, ::-1] * [-1, 1] / np.linalg.norm(along, axis=1, keepdims=True).clip(min=1e-9)
-    nodes, sides = segments[:, [0, 0, 1, 0, 1, 1]], np.array([-1, 1, 1, -1, 1, -1]) * SEGMENT_PIXELS / 2
-    return nodes.reshape(-1, 3), (points[nodes] + sides[:, None] * across[:, None]).reshape(-1, 3, 2)
+    along *= SEGMENT_PIXELS / 2 / np.linalg.norm(along, axis=1, keepdims=True).clip(min=1e-9)
+    ends, sides = np.array([0, 0, 1, 0, 1, 1]), np.array([-1, 1, 1, -1, 1, -1])
+    # It overshoots each end by half its width, which closes the joints.
+    offsets = (2 * ends - 1)[:, None] * along[:, None] + sides[:, None] * along[:, None, ::-1] * [-1, 1]
+    return segments[:, ends].reshape(-1, 3), (points[segments[:, ends]] + offsets).reshape(-1, 3, 2)
 
 
 def _discs(points: np.ndarray, pitch: np.ndarray, columns: int, rows: int) -> tuple[np.ndarray, ...]:
@@ -110,7 +112,7 @@ def _discs(points: np.ndarray, pitch: np.ndarray, columns: int, rows: int) -> tu
     tree = KDTree(points, balanced_tree=False, compact_nodes=False)
     distances, nearest = tree.query(places)
     used, inverse = np.unique(nearest, return_inverse=True)
-    spacing = tree.query(points[used], [min(2 * points.shape[1] + 1, len(points))])[0][:, 0]
+    spacing = tree.query(points[used], [min(4 * points.shape[1] + 1, len(points))])[0][:, 0]
     pixels = np.flatnonzero(distances <= np.maximum(DISC * spacing[inverse], pitch.max()))
     return pixels, nearest[pixels, None], np.ones(1)
 

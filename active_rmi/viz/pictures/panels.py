@@ -13,7 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from active_rmi.viz.forms import Curve, Form, Number, Raster
+from active_rmi.viz.forms import Curve, Form, Raster, window
 from active_rmi.viz.pictures.style import (
     BLUE,
     INK,
@@ -83,9 +83,7 @@ class Panels:
 
         Panels shrink to keep the figure within `most_inches`, while its text keeps its size.
         """
-        xs = [form.x for form in forms if not isinstance(form, Number)]
-        ys = [form.y for form in forms if isinstance(form, Raster)]
-        x, y = (each[0].including(*each) if each else None for each in (xs, ys))
+        x, y, *_ = *window(forms), None, None
         self._aspect = aspect = aspect_of(x, y, units) if x and y else CURVE_ASPECT
         margins = columns * 0.25 + scales * SCALE_INCHES + 0.6
         width = min(PANEL_INCHES / aspect**0.5, (most_inches - margins) / columns)
@@ -134,7 +132,8 @@ class Panels:
         axes.plot(form.places, values, color=BLUE)
         if std is not None:
             half = INTERVAL * std.astype(float)
-            axes.fill_between(form.places, values - half, values + half, color=SKY, alpha=0.35, lw=0)
+            band = axes.fill_between(form.places, values - half, values + half, color=SKY, alpha=0.35, lw=0)
+            axes.legend([band], ["90% interval"], loc="upper right", fontsize="small")
         axes.set_ylabel(wrapped(caption, self._letters))
         (dot,) = axes.plot([], [], "o", color=BLUE)
 
@@ -148,7 +147,10 @@ class Panels:
         """Dots side by side, each above its name and its value. A `std` gives them a 90% interval."""
         places, half = range(len(values)), None if std is None else INTERVAL * std
         axes.errorbar(places, list(values.values()), half, fmt="o", color=BLUE, capsize=5)
-        texts = [f"{name}\n{describe_number(value, std)}".strip() for name, value in values.items()]
+        texts = [
+            f"{name}\n{describe_number(value, std, values.values())}".strip()
+            for name, value in values.items()
+        ]
         axes.set_xticks(places, texts, fontsize="large" if len(values) == 1 else "medium")
         axes.set(xlim=(-0.5, len(values) - 0.5), ylabel=wrapped(caption, self._letters))
         axes.margins(y=0.2)

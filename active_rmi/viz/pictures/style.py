@@ -64,12 +64,13 @@ def describe_slice(form: Form, units: Mapping[str, str]) -> str:
     return f"Seen from {place}, looking down {axis}" if form.projected else f"Slice at {place}"
 
 
-def describe_number(value: float, std: float | None = None) -> str:
-    """With a `std`, the 90% interval too, in as many digits as resolve it."""
+def describe_number(value: float, std: float | None = None, beside: Iterable[float] = ()) -> str:
+    """With a `std`, the 90% interval too. It has the digits to resolve that, or its gap to those `beside`."""
     if np.isnan(value):
         return "no value"
     if std is None:
-        return f"{value:.7g}"
+        distinct = {value, *(other for other in beside if not np.isnan(other))}
+        return f"{value:.{digits(distinct) if len(distinct) > 1 else ALONE_DIGITS}g}"
     ends = value - INTERVAL * std, value + INTERVAL * std
     middle, low, high = (f"{number:.{digits(ends) - 1}g}" for number in (value, *ends))
     return f"{middle}\n90%: {low} to {high}"

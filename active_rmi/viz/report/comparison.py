@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from active_rmi.data.fields import Fields
-from active_rmi.viz.forms import Curve, Number, Raster, form_of, is_trace, usual_slice
+from active_rmi.viz.forms import Curve, Number, Raster, form_beside, form_of, is_trace, usual_slice
 from active_rmi.viz.pictures import style
 from active_rmi.viz.pictures.panels import MOST_PIXELS, Panels, wrapped
 from active_rmi.viz.pictures.style import Scale, aspect_of, describe_slice, describe_times, label
@@ -30,8 +30,10 @@ def comparison(simulated: Fields, predicted: Fields, ranges: np.ndarray, units: 
     means = misses @ domain.weights
     fields = np.sort(np.argsort(-means.sum(axis=0), kind="stable")[:MOST_FIELDS]).tolist()
     frame = int(means.sum(axis=1).argmax())
-    cut = usual_slice(domain, through=int(misses[frame, fields].max(axis=0).argmax()))
-    match [form_of(run.layout, MOST_PIXELS, cut) for run in pair]:
+    worst = int(misses[frame, fields].max(axis=0).argmax())
+    cuts = [usual_slice(run.layout.domain, through=worst) for run in pair]
+    form = form_of(simulated.layout, MOST_PIXELS, cuts[0])
+    match [form, form_beside(form, predicted.layout, MOST_PIXELS, cuts[1])]:
         case [Raster() as own, Raster() as other]:
             return _images(pair, (own, other), fields, frame, units)
         case [Curve() as own, Curve() as other]:

@@ -12,7 +12,7 @@ from bokeh.plotting import figure
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from active_rmi.viz.forms import Curve, Extent, Form, Number, Raster
+from active_rmi.viz.forms import Curve, Extent, window
 from active_rmi.viz.pictures import style
 from active_rmi.viz.pictures.style import (
     INTERVAL,
@@ -50,6 +50,7 @@ class Plots:
         self._fit, self._std_highs = 0, dict[int, float]()
         self._drawing: Images | Curves | Numbers | None = None
         self._window: list[Extent] = []
+        self._source = ColumnDataSource(name="scene")
         self._caption = ""
         self.pane = Pane(stylesheets=[":host { display: block }"])
 
@@ -70,26 +71,21 @@ class Plots:
             self._caption = caption
         drawing.rescale(self._scales[field], Scale(0.0, self._std_highs[field] or 1.0, style.STD))
         drawing.show(scene)
+        self.pane.elements = [drawing.pane]
 
     def _drawing_for(self, scene: Scene) -> "Images | Curves | Numbers":
         """It is made afresh for a slice across another axis, and for a domain that has moved out of view."""
         known = dict(self._stage.extents) | {axis.name: axis for axis in self._window}
-        window = [
-            _grown(known.get(own.name, own), own.including(other))
-            for own, other in zip(_axes(scene.form), _axes(scene.nearest_form), strict=True)
-        ]
-        if self._drawing is None or window != self._window:
-            kind = (Numbers, Curves, Images)[len(window)]
-            self._drawing, self._window, self._caption = kind(self._stage, *window), window, ""
-            self.pane.elements = [self._drawing.pane]
+        axes = [_grown(known.get(axis.name, axis), axis) for axis in window([scene.form, scene.nearest_form])]
+        if self._drawing is None or axes != self._window:
+            kind = (Numbers, Curves, Images)[len(axes)]
+            self._drawing, self._window, self._caption = kind(self._stage, self._source, *axes), axes, ""
         return self._drawing
 
 
 class Images:
-    def __init__(self, stage: Stage, x: Extent, y: Extent) -> None:
-        self._x, self._y, aspect = x, y, aspect_of(x, y, stage.units)
-        columns = [*TITLES, *(f"{name}_{part}" for name in TITLES for part in PLACE)]
-        self._source = ColumnDataSource({name: [] for name in columns}, name="scene")
+    def __init__(self, stage: Stage, source: ColumnDataSource, x: Extent, y: Extent) -> None:
+        self._source, self._x, self._y, aspect = source, x, y, aspect_of(x, y, stage.units)
         self._mappers = [
             LinearColorMapper(palette=_palette(name), low=0, high=1, nan_color="white")
             for name in (style.SEQUENTIAL, style.STD)
@@ -138,18 +134,15 @@ class Images:
     def show(self, scene: Scene) -> None:
         data: dict[str, Any] = {}
         for name in TITLES:
-            x, y = _axes(scene.nearest_form if name == "nearest" else scene.form)
+            x, y = (scene.nearest_form if name == "nearest" else scene.form).axes
             place = zip(PLACE, (x.low, y.low, x.high - x.low, y.high - y.low), strict=True)
             data |= {name: [getattr(scene, name)]} | {f"{name}_{part}": [value] for part, value in place}
         self._source.data = data
 
 
 class Curves:
-    def __init__(self, stage: Stage, across: Extent) -> None:
-        self._source = source = ColumnDataSource(
-            {name: [] for name in ("x", "nearest_x", *TITLES)}, name="scene"
-        )
-        self._band, self._across = ColumnDataSource({"x": [], "y": []}, name="band"), across
+    def __init__(self, stage: Stage, source: ColumnDataSource, across: Extent) -> None:
+        self._source, self._across, self._band = source, across, ColumnDataSource()
         x_range = Range1d(start=across.low, end=across.high)
         self._ranges = Range1d(), Range1d()
         self._figures = fields, std = [
@@ -221,10 +214,8 @@ class Curves:
 class Numbers:
     """The prediction with its interval, beside the nearest run. Each is written under its dot."""
 
-    def __init__(self, stage: Stage) -> None:
-        self._source = source = ColumnDataSource(
-            {name: [] for name in ("low", "high", *TITLES)}, name="scene"
-        )
+    def __init__(self, stage: Stage, source: ColumnDataSource) -> None:
+        self._source = source
         ranges = {"x_range": Range1d(start=-0.5, end=1.5), "y_range": Range1d()}
         self._figure = plot = _figure("", "Predicted, and the nearest run", "390px", 600, **ranges)
         plot.segment(0, "low", 0, "high", source=source, color=style.SKY, width=8)
@@ -248,12 +239,11 @@ class Numbers:
         mean, std, nearest = (getattr(scene, name).item() for name in TITLES)
         ends = {"low": [mean - INTERVAL * std], "high": [mean + INTERVAL * std]}
         self._source.data = {name: getattr(scene, name) for name in TITLES} | ends
-        texts = f"Predicted: {describe_number(mean, std)}", f"Nearest run: {describe_number(nearest)}"
+        texts = (
+            f"Predicted: {describe_number(mean, std)}",
+            f"Nearest run: {describe_number(nearest, None, [mean])}",
+        )
         self._figure.xaxis.major_label_overrides = dict(enumerate(texts))
-
-
-def _axes(form: Form) -> list[Extent]:
-    return [] if isinstance(form, Number) else [form.x, form.y] if isinstance(form, Raster) else [form.x]
 
 
 def _grown(axis: Extent, needed: Extent) -> Extent:

@@ -14,7 +14,7 @@ from active_rmi.data.run import point_key
 from active_rmi.data.space import Params, Space
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.store import Store, running_loop
-from active_rmi.viz.forms import Extent, Form, chosen_slice, extents, form_of, is_trace
+from active_rmi.viz.forms import Extent, Form, chosen_slice, extents, form_beside, form_of, is_trace
 from active_rmi.viz.holes import simulated, without_fills
 from active_rmi.viz.pictures.style import (
     Scale,
@@ -124,7 +124,7 @@ class Scenes:
         prediction, neighbour, run = self._runs(model, stage.space.parse(query.params), times)
         cut = chosen_slice(query.slice, prediction.layout.domain)
         form = form_of(prediction.layout, MOST_PIXELS, cut)
-        nearest_form = form_of(run.layout, MOST_PIXELS, cut) if stage.layout.moving else form
+        nearest_form = form_beside(form, run.layout, MOST_PIXELS, cut)
         mean = without_fills(prediction.flat[:, field], model.data.statistics.fills[field])
         std = np.where(np.isnan(mean), np.nan, prediction.std[:, field].reshape(mean.shape))
         error = frame_error(std, stage.layout.domain.weights, model.data.ranges[field])
