@@ -162,3 +162,17 @@ def test_the_plots_make_room_for_a_mesh_that_moves_out_of_view(tab, tmp_path):
         tab.get_by_role("slider").first.press("End")
         tab.wait_for_function(f"{SCENE}.predicted_dw[0] > {before} && {end} > {SCENE}.predicted_dw[0]")
         assert tab.evaluate(f"{SCENE}.nearest_dw[0]") <= before
+
+
+@pytest.mark.slow
+def test_the_page_follows_a_layout_that_changes(tab, tmp_path):
+    campaign, finer = campaign_of(shapes.volume, tmp_path), np.linspace(0.1, 0.9, 9)
+    with viewing(campaign, tab) as served:
+        tab.goto(f"{served.url}?axis=x")
+        tab.wait_for_function(f"{DRAWN} && {SCENE}.predicted[0].length == 5 * 6")
+        campaign.tell({"a": 1, "k": 1}, shapes.volume(POINT) | {"z": finer, "u": np.ones((3, 9, 6, 8))})
+        campaign.fit()
+        # The browser keeps the earlier plots' source for a while, so its name is no longer unique.
+        sources = "[...Bokeh.index.all_views()].filter(view => view.model.type == 'GlyphRenderer')"
+        tab.wait_for_function(f"{sources}[0]?.model.data_source.data.predicted?.[0].length == 9 * 6")
+        assert tab.get_by_label("Slice across").input_value() == "x"

@@ -124,7 +124,8 @@ def test_the_page_follows_its_controls_and_skips_stale_ones(tab, told, monkeypat
         data = told.model().data
         nearest = int(np.linalg.norm(data.points - [0.5, 1], axis=1).argmin())
         wait_to_show(tab, "nearest", data.fields(data.samples[nearest]).values[2, 1])
-        tab.get_by_text(f"The nearest run is {nearest},").wait_for()
+        (run,) = (run for run in told.status().runs if run.params == data.samples[nearest].params)
+        tab.get_by_text(f"The nearest run is {run.id},").wait_for()
         assert all(url.startswith(served.url) for url in tab.requests_made)
     assert contents(told.folder) == before
 
