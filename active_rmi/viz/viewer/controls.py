@@ -85,7 +85,8 @@ class Controls:
             return None
         axes = slice_stops(domain)
         chosen = start["axis"] if start.get("axis") in axes else usual.axis
-        select = Select(title="Slice across", options=[*axes], value=chosen, width=WIDTH, name="axis")
+        options: list = list(axes)
+        select = Select(title="Slice across", options=options, value=chosen, width=WIDTH, name="axis")
         self.widgets.append(select)
         for axis, values in axes.items():
             first = values.index((usual_slice(domain, axis) or usual).position)
