@@ -24,6 +24,7 @@ from pages.kit import (
     tell,
     tunnel,
     viewing,
+    wait_to_show,
     waves,
 )
 from scipy.stats import qmc
@@ -52,16 +53,6 @@ def status_of(url, **headers):
         return connection.getresponse().status
     finally:
         connection.close()
-
-
-def wait_to_show(tab, name, values):
-    tab.wait_for_function(
-        """([name, wanted]) => {
-            const shown = window.Bokeh?.documents[0]?.get_model_by_name('scene')?.data[name][0]
-            return shown && wanted.every((value, index) => Math.abs(value - shown[index]) < 1e-5)
-        }""",
-        arg=[name, values.ravel().tolist()],
-    )
 
 
 def test_only_this_machine_with_the_token_is_served(told, monkeypatch):
@@ -133,7 +124,8 @@ def test_the_page_follows_its_controls_and_skips_stale_ones(tab, told, monkeypat
         data = told.model().data
         nearest = int(np.linalg.norm(data.points - [0.5, 1], axis=1).argmin())
         wait_to_show(tab, "nearest", data.fields(data.samples[nearest]).values[2, 1])
-        tab.get_by_text(f"The nearest run is {nearest},").wait_for()
+        (run,) = (run for run in told.status().runs if run.params == data.samples[nearest].params)
+        tab.get_by_text(f"The nearest run is {run.id},").wait_for()
         assert all(url.startswith(served.url) for url in tab.requests_made)
     assert contents(told.folder) == before
 
