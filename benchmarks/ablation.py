@@ -5,4 +5,4 @@ from active_rmi.learner.strategies.hybrid import largest_fall
 
 
 def no_physics(menu: Menu) -> Choice:
-    return largest_fall(menu, menu.doubt)
+    return largest_fall(menu, menu.std)

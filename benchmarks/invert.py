@@ -31,12 +31,13 @@ VIEWS = {  # the fields, the share of the rows that is seen, and the noise as a 
 def main(name: str = "held-out", cases: int = 32) -> None:
     config, model, rng = load_config("impact"), trained(RUNS, 0), np.random.default_rng(0)
     layout, rows = model.data.layout, {view: [] for view in VIEWS}
+    height = layout.domain.shape[0]
     for case, point in enumerate(design(config, name, cases)):
         params, frame = config.space.from_unit(point), rng.integers(FRAMES // 7, FRAMES)
         output, view = simulate(params, Path(), frames=FRAMES), list(VIEWS)[case % len(VIEWS)]
         fields, share, noise = VIEWS[view]
-        count = round(share * len(layout.y))
-        seen = np.isin(np.arange(len(layout.y)), rng.integers(len(layout.y) - count + 1) + np.arange(count))
+        count = round(share * height)
+        seen = np.isin(np.arange(height), rng.integers(height - count + 1) + np.arange(count))
         arrays = {
             field: np.where(seen[:, None], rng.normal(output[field][frame], noise * span), np.nan)
             for field, span in zip(layout.names, model.data.ranges, strict=True)

@@ -15,6 +15,7 @@ import numpy as np
 
 from active_rmi import Campaign, load_config, optimize
 from active_rmi.config import override
+from active_rmi.data.arrays import read_arrays
 from active_rmi.data.run import Run
 from active_rmi.io.atomic import read_json, write_json
 from active_rmi.io.runfile import read_fields
@@ -65,7 +66,7 @@ def plain(seed: int, target: float, short_lengths: bool) -> list[float]:
         gain = LogExpectedImprovement(gp, min(values), maximize=False)
         point, _ = optimize_acqf(gain, points.new_tensor([[0] * 3, [1] * 3]), 1, 8, raw_samples=1024)
         points = torch.cat([points, point])
-        values.append(jet_length(CONFIG.output.read(simulate(space.from_unit(point[0].tolist()), Path()))))
+        values.append(jet_length(read_arrays(simulate(space.from_unit(point[0].tolist()), Path()))))
     return values
 
 

@@ -11,9 +11,9 @@ from active_rmi.analysis.quantities import held_out_scores
 from active_rmi.analysis.quantities.estimator import Estimator
 from active_rmi.learner.model import Model
 from active_rmi.workflows.learners import new_learner
-from active_rmi.workflows.planner import sample, teach
+from active_rmi.workflows.planner import teach
 from benchmarks.results import save
-from benchmarks.runs import runs
+from benchmarks.runs import runs, samples
 
 SIZES, DESIGNS, HELD_OUT = (16, 32), 3, 128
 
@@ -26,7 +26,7 @@ def trained(size: int, design: int) -> Model:
 
 
 def main() -> None:
-    tests, record = [sample(run) for run in runs("impact", "held-out", HELD_OUT)[1]], {}
+    tests, record = samples("impact", "held-out", HELD_OUT), {}
     for size in SIZES:
         results: dict[str, list] = {"jet_length": [], "jet_speed": []}
         for design in range(DESIGNS):
@@ -40,7 +40,7 @@ def main() -> None:
                 "std": fmean(estimator.values.std() for estimator, _ in rows),
                 "errors": {way: fmean(scores[way].mean_error for _, scores in rows) for way in rows[0][1]},
                 "choices": [estimator.method for estimator, _ in rows],
-                "cross_validated": fmean(e.trials[e.method].error for e, _ in rows),
+                "cross_validated": fmean(e.left_out[e.method].error for e, _ in rows),
                 "coverage": [scores["chosen"].coverage for _, scores in rows],
             }
         save("quantities", record)

@@ -13,6 +13,7 @@ from scipy.stats import qmc
 
 from active_rmi.config import Config, load_config, override
 from active_rmi.data.run import Run
+from active_rmi.data.sample import Sample
 from active_rmi.store import Store, claimed
 from active_rmi.workflows.evaluation.run_cache import cached_id, open_cache, simulate_all
 from active_rmi.workflows.placement import open_executor
@@ -44,6 +45,11 @@ def runs(problem: str, name: str, count: int, workers: int | None = None) -> tup
         with claimed(cache.folder), open_executor(config.execution) as executor:
             simulate_all(cache, points, executor)
     return cache, [cache.run(cached_id(params)) for params in points]
+
+
+def samples(problem: str, name: str, count: int) -> list[Sample]:
+    store, some = runs(problem, name, count)
+    return [store.sample(run) for run in some]
 
 
 if __name__ == "__main__":

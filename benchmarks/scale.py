@@ -1,8 +1,8 @@
 """The published scale, with each command under a memory cap. Run it on an idle machine.
 
-    python -m benchmarks.scale [large] [many] [shapes]
+    python -m benchmarks.scale [large] [many] [shapes] [volume] [mesh]
 
-`large` needs 12 GB of disk. The first time, its runs and those of `many` are simulated.
+`large` and `volume` need 12 GB of disk. The first time, its runs and those of `many` are simulated.
 """
 
 import multiprocessing
@@ -10,6 +10,7 @@ import resource
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -123,8 +124,29 @@ def shapes(work: Path) -> dict:
     return record
 
 
+def _synthetic(work: Path, function: str) -> dict:
+    """A live campaign of 32 runs, of a simulator that costs next to nothing."""
+    bounds = "".join(f"{name} = {{ low = 0, high = 1 }}\n" for name in "abc")
+    own = Path(__file__).with_name("large_domains.py")
+    (config := work / "c.toml").write_text(
+        f"[parameters]\n{bounds}[simulator]\nfunction = '{own}:{function}'"
+    )
+    where, point, local = ("--dir", work / "campaign"), ("a=0.3", "b=0.6", "c=0.4"), ("--executor", "local")
+    return {
+        "loop": command("loop", "--budget", 32, "--config", config, *where, *local, "--sync"),
+        "predict_a_frame": command("predict", *point, *where, "--times", 0.5, "-o", work / "frame.h5"),
+        "predict_a_history": command("predict", *point, *where, "-o", work / "history.h5"),
+        "evaluate": command("evaluate", "--held-out", 4, *where, *local, "--json"),
+        "disk_gb": gigabytes(work / "campaign"),
+    }
+
+
 if __name__ == "__main__":
-    parts = {"large": large, "many": many, "shapes": shapes}
+    parts = {
+        "large": large,
+        "many": many,
+        "shapes": shapes,
+    } | {name: partial(_synthetic, function=name) for name in ("volume", "mesh")}
     for part in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             save(f"scale-{part}", {"cores": available_cores()} | parts[part](Path(scratch)))

@@ -89,7 +89,7 @@ def burgers() -> None:
     for row in np.ndindex(21, 21):
         point = config.space.from_unit(np.divide(row, 20))
         truth = burgers_solver.simulate(point, CACHE)["u"]
-        misses = np.array([next(model.means([point]))[:, 0, 0] for model in models]) - np.float32(truth)
+        misses = np.array([next(model.means([point]))[:, 0] for model in models]) - np.float32(truth)
         worst = np.maximum(
             worst, (np.linalg.norm(misses, axis=2) / np.linalg.norm(truth, axis=1)).max(axis=1)
         )

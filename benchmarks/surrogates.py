@@ -16,12 +16,14 @@ from matplotlib.figure import Figure
 from active_rmi.analysis.compare.statistics import runs_to_reach
 from active_rmi.config import override
 from active_rmi.io.atomic import read_json, write_json
+from active_rmi.learner.dataset import Dataset
+from active_rmi.learner.gp import Hyperparameters
 from active_rmi.learner.scoring import evaluate, measure
 from active_rmi.workflows.learners import new_learner
-from active_rmi.workflows.planner import sample, teach
+from active_rmi.workflows.planner import teach
 from benchmarks.ezyrb_peer import ezyrb_errors
 from benchmarks.results import RESULTS, save
-from benchmarks.runs import CACHE, runs
+from benchmarks.runs import CACHE, runs, samples
 
 HELD_OUT, CALIBRATED_AT = 128, 32
 # For each model, the number of seeds at each size. The pool holds only two designs of 512.
@@ -45,21 +47,22 @@ def measured(problem: str, model: str, size: int, seed: int) -> dict:
 
 def _measure(problem: str, model: str, size: int, seed: int) -> dict:
     store, pool = runs(problem, "pool", PROBLEMS[problem][0])
-    held_out = runs(problem, "held-out", HELD_OUT)[1]
+    tests = samples(problem, "held-out", HELD_OUT)
     training = pool[seed * size :][:size]
     if model == "ezyrb":
-        lengths = measured(problem, "pod-gp", size, seed)["lengths"]
-        errors = ezyrb_errors(store.config.space, training, held_out, lengths)
+        data = Dataset(store.config.space, tests[0].layout, map(store.sample, training))
+        errors = ezyrb_errors(
+            data, tests, Hyperparameters(**measured(problem, "pod-gp", size, seed)["kernel"])
+        )
         return {"mean_error": min(errors.values()), "settings": errors}  # its best, with hindsight
     learner = new_learner(override(store.config, learner={"surrogate": model, "seed": seed}), threads=1)
     teach(learner, store, training)
-    fitted, tests = learner.model(), [sample(run) for run in held_out]
+    fitted = learner.model()
     if size == CALIBRATED_AT:
         return asdict(evaluate(fitted, tests))
-    truths = (test.read(fitted.data.all_frames) for test in tests)
-    errors = measure(fitted.means([test.params for test in tests]), truths).by_run
-    lengths = np.exp(learner.state["surrogate"].get("kernel", {}).get("log_lengths", [])).tolist()
-    return {"mean_error": errors.mean(), "model": fitted.surrogate.name, "lengths": lengths}
+    errors = measure(fitted.data, fitted.means([test.params for test in tests]), tests).by_run
+    kernel = learner.state["surrogate"].get("kernel")
+    return {"mean_error": errors.mean(), "model": fitted.surrogate.name, "kernel": kernel}
 
 
 def benchmark(problem: str) -> None:

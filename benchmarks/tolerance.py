@@ -10,9 +10,9 @@ from active_rmi import Campaign
 from active_rmi.io.atomic import read_json, write_json
 from active_rmi.learner.scoring import measure
 from active_rmi.workflows.learners import new_learner
-from active_rmi.workflows.planner import sample, teach
+from active_rmi.workflows.planner import teach
 from benchmarks.results import save
-from benchmarks.runs import CACHE, runs
+from benchmarks.runs import CACHE, samples
 
 CAMPAIGNS, BUDGET, ROUND, SLACK = 20, 96, 4, 1.5
 TOLERANCES = (0.0022, 0.0017)
@@ -23,9 +23,8 @@ def true_error(campaign: Campaign, count: int) -> float:
     state = read_json(campaign.folder / "rounds" / f"{count:06d}.json")["state"]
     learner = new_learner(campaign.config, state)
     teach(learner, campaign.store, campaign.status().runs[:count])
-    model, tests = learner.model(), [sample(run) for run in runs("impact", "held-out", 128)[1]]
-    truths = (test.read(model.data.all_frames) for test in tests)
-    return float(measure(model.means([test.params for test in tests]), truths).by_run.mean())
+    model, tests = learner.model(), samples("impact", "held-out", 128)
+    return float(measure(model.data, model.means([test.params for test in tests]), tests).by_run.mean())
 
 
 def trial(seed: int) -> dict:

@@ -114,9 +114,10 @@ class Dataset:
         parts = [self.encoding.encode(values, selection.cells) for values in batches]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def fields(self, sample: Sample, frames: np.ndarray | None = None) -> Fields:
-        """Any run, of this dataset or not, in physical units on the layout: whole, or at rising `frames`."""
-        return sample.fields(self.layout if frames is None else self.layout.at(frames))
+    def fields(self, sample: Sample, times: Sequence[float] | None = None) -> Fields:
+        """Any run, of this dataset or not, in physical units on the layout. Fill values are NaN."""
+        layout = self.layout if times is None else replace(self.layout, t=np.array(times, dtype=float))
+        return sample.fields(layout, self.statistics.fills)
 
     def batches(self, frames: np.ndarray) -> list[np.ndarray]:
         """The frames in groups that are small enough to read from one run at a time."""

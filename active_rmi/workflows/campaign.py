@@ -217,7 +217,8 @@ class Campaign(Predictor):
         fields = None if output is None else read_arrays(output, self.config.output)
         if fields:
             self._check_fits(fields)
-        if not self._is_saved or self.store.manifest.format < FORMAT_VERSION:
+        is_old = self.store.exists() and self.store.manifest.format < FORMAT_VERSION
+        if is_old or not (self._is_saved or running_loop(self.folder)):
             self._save(self._checked_manifest())
         external = ExternalResults(self.store, self.config.space)
         run = external.find(params)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from active_rmi import load_config
+from active_rmi.learner.surrogates.generator.settings import GeneratorSettings
 from benchmarks.replication.experiment import Experiment
 from benchmarks.replication.figures import draw_curves, draw_density, draw_indicators
 from benchmarks.results import save
@@ -23,7 +24,7 @@ def experiment() -> Experiment:
     if torch.cuda.is_available():
         study = {"preset": "study", "penalty": 0, "epochs": 100, "passes": 1}
         return Experiment("128 × 64, on a GPU", "impact", (64, 256, 1024), study)
-    settings = load_config("impact-reduced").learner.generator.model_dump()
+    settings = GeneratorSettings(**load_config("impact-reduced").learner.options["generator"]).model_dump()
     return Experiment("reduced: 64 × 32, q from 5 to 7", "impact-reduced", (16, 48, 128), settings)
 
 

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from active_rmi.data.evidence import Evidence
 from active_rmi.data.fields import Fields
 from active_rmi.io.atomic import read_json, write_json
 from active_rmi.io.sources import digest
+from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.device import best_device
 from active_rmi.learner.indicators.totals import mass_variance, momentum_variance
 from active_rmi.learner.scoring import measure
@@ -20,7 +21,7 @@ from active_rmi.learner.surrogates.generator.loss import Continuity
 from active_rmi.learner.surrogates.generator.settings import GeneratorSettings
 from active_rmi.learner.surrogates.generator.training import Job, train
 from active_rmi.workflows.learners import new_learner
-from active_rmi.workflows.planner import sample, teach
+from active_rmi.workflows.planner import teach
 from benchmarks.runs import CACHE, runs
 
 HELD_OUT, WATCHED, SCORED_TRAINING_RUNS = 64, 4, 64
@@ -55,7 +56,7 @@ class Experiment:
         )
 
     def truth(self, run) -> np.ndarray:
-        return sample(run).read(np.arange(len(self.store.layout.t)))
+        return self._frames(self.store.sample(run), np.arange(len(self.store.layout.t)))
 
     def job(self, size: int | None = None, **changes) -> Job:
         store, pool, _ = self._runs
@@ -63,7 +64,7 @@ class Experiment:
         ends = np.array([(v.min(axis=(0, 2, 3)), v.max(axis=(0, 2, 3))) for v in map(self.truth, training)])
         low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
         points = store.config.space.to_unit(run.params for run in training)
-        frames = Frames(store.layout, points, [sample(run).read for run in training])
+        frames = Frames(store.layout, points, [partial(self._frames, store.sample(run)) for run in training])
         file = self._file([len(training), settings.deciding()]).with_suffix(".safetensors")
         return Job(settings, frames, {name: name for name in store.layout.names}, low, high - low, 0, file)
 
@@ -94,7 +95,7 @@ class Experiment:
             learner = new_learner(self.store.config, threads=torch.get_num_threads())
             teach(learner, self.store, self._runs[1][:size])
             predictions = learner.model().means([run.params for run in self.held_out])
-            write_json(record, measure(predictions, map(self.truth, self.held_out)).by_run.mean())
+            write_json(record, self._errors(predictions, self.held_out).mean())
         return read_json(record)
 
     @torch.no_grad()
@@ -120,12 +121,22 @@ class Experiment:
                 fields = Fields(layout, values)
                 evidence = Evidence(run.params, fields, fields, np.arange(0), {}, {}, roles, conserved)
                 rows.append([violation, mass_variance(evidence), momentum_variance(evidence)])
-                yield values
+                yield fields.flat
 
-        errors = measure(predictions(), map(self.truth, some)).by_run
+        errors = self._errors(predictions(), some)
         return {"error": errors} | dict(
             zip(("continuity", "mass", "momentum"), np.transpose(rows), strict=True)
         )
+
+    @staticmethod
+    def _frames(sample, frames: np.ndarray) -> np.ndarray:
+        return np.float32(sample.read(frames)).reshape(-1, *sample.layout.shape[1:])
+
+    def _errors(self, predictions, some) -> np.ndarray:
+        samples = [self.store.sample(run) for run in some]
+        return measure(
+            Dataset(self.store.config.space, self.store.layout, samples), predictions, samples
+        ).by_run
 
     def _file(self, key):
         (CACHE / "replication").mkdir(exist_ok=True)

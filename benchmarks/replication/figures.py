@@ -63,7 +63,9 @@ def draw_density(study, result: dict, penalties: tuple) -> None:
     layout, figure = study.store.layout, Figure(figsize=(13, 3.6), layout="constrained")
     shown = [(frame, name) for frame in (12, 30, 50) for name in histories]
     for panel, (frame, name) in zip(figure.subplots(1, len(shown), sharey=True), shown, strict=True):
-        image = panel.pcolormesh(layout.x, layout.y, histories[name][frame, 0], cmap="magma", vmin=0, vmax=11)
+        image = panel.pcolormesh(
+            layout.arrays["x"], layout.arrays["y"], histories[name][frame, 0], cmap="magma", vmin=0, vmax=11
+        )
         panel.set(title=f"{name}\nt = {layout.t[frame]:.2g} µs", xlabel="x (cm)", aspect=1)
     figure.axes[0].set_ylabel("y (cm)")
     figure.colorbar(image, ax=figure.axes, label="density (g/cm³)", shrink=0.8, pad=0.01)

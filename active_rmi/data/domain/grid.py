@@ -12,6 +12,7 @@ from active_rmi.data.stencil import Stencil, span
 
 MOVED_CELLS = 0.01  # ends that differ by less than this share of a cell have not moved
 MOST_GROWTH = 8  # of a covering axis, over the longest of the runs'
+LONGEST_SUBSAMPLE = 1024  # along one axis: more would cost time, and tell fitting nothing new
 
 
 class Grid(Domain):
@@ -62,7 +63,7 @@ class Grid(Domain):
         return (ends[0] - ends[1]).reshape(values.shape)
 
     def subsample(self, most: int) -> tuple[np.ndarray, Self]:
-        strides = dict.fromkeys(self._axes, 1)
+        strides = {name: math.ceil(len(axis) / LONGEST_SUBSAMPLE) for name, axis in self._axes.items()}
 
         def kept(name: str) -> slice:
             return slice(strides[name] // 2, None, strides[name])

@@ -12,11 +12,11 @@ from matplotlib.colors import LinearSegmentedColormap
 from PIL import Image
 
 from active_rmi.data.fields import Fields, Layout, Prediction
+from active_rmi.data.fills import find_fill, without_fills
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.io.atomic import publishing
 from active_rmi.viz.forms import Curve, Form, Number, Raster, chosen_slice, form_of, is_trace
-from active_rmi.viz.holes import find_fill, without_fills
 from active_rmi.viz.pictures.formats import (
     USUAL_FRAMES,
     check_picture,

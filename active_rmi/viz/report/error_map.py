@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.stats import qmc
 
 from active_rmi.data.space import Space
 from active_rmi.workflows.evaluation.scores import SAME_POINT
@@ -34,7 +33,7 @@ def error_map(model: "Model") -> list[Section]:
     from active_rmi.learner.uncertainty.error_model import UNCERTAINTY
 
     space = model.data.space
-    candidates = space.snap(qmc.Halton(space.dimension, rng=0).random(4 * PROBES))
+    candidates = space.sobol(4 * PROBES, 0)
     simulated = cdist(candidates, model.data.points).min(axis=1) < SAME_POINT  # where the variance is zero
     probes = candidates[np.argsort(simulated, kind="stable")[:PROBES]]
     estimates = np.array([model.estimated_error(probe) for probe in probes])

@@ -9,12 +9,12 @@ import numpy as np
 
 from active_rmi.config import LearnerSettings
 from active_rmi.data.fields import Fields
+from active_rmi.data.fills import without_fills
 from active_rmi.data.progress import Report
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError
 from active_rmi.store import Store
 from active_rmi.viz.forms import is_trace
-from active_rmi.viz.holes import simulated, without_fills
 from active_rmi.viz.pictures.style import spread
 from active_rmi.workflows.changes import check_changes
 from active_rmi.workflows.evaluation.scores import unseen_runs
@@ -104,4 +104,4 @@ def exhibit(model: "Model", run: ScoredRun) -> tuple[Fields, Fields]:
     times = (layout.t if is_trace(layout) else layout.t[spread(len(layout.t), EXHIBIT_FRAMES)]).tolist()
     predicted = model.fields(run.sample.params, times, run.without)
     values = without_fills(predicted.flat, data.statistics.fills[:, None])
-    return simulated(data, run.sample, times), Fields(predicted.layout, values)
+    return data.fields(run.sample, times), Fields(predicted.layout, values)

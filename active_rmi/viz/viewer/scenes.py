@@ -10,12 +10,12 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from active_rmi.data.fields import Fields, Layout, Prediction
+from active_rmi.data.fills import without_fills
 from active_rmi.data.run import point_key
 from active_rmi.data.space import Params, Space
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.store import Store, running_loop
 from active_rmi.viz.forms import Extent, Form, chosen_slice, extents, form_beside, form_of, is_trace
-from active_rmi.viz.holes import simulated, without_fills
 from active_rmi.viz.pictures.style import (
     Scale,
     describe_point,
@@ -85,7 +85,7 @@ class Answer:
 
 
 class Scenes:
-    """Only one thread may use this: a refit changes the data under the model that it replaces."""
+    """Only one thread may use this, since a model's caches have no locks."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._name = folder, folder.name
@@ -149,7 +149,7 @@ class Scenes:
         if self._last is None or self._last[0] != key:
             data, prediction = model.data, next(model.predict([params], times))
             sample = data.samples[cdist(data.space.to_unit([params]), self._points).argmin()]
-            self._last = key, (prediction, sample.params, simulated(data, sample, times))
+            self._last = key, (prediction, sample.params, data.fields(sample, times))
         return self._last[1]
 
     def _catch_up(self) -> None:
@@ -205,7 +205,7 @@ def _scales(model: "Model") -> list[Scale]:
     data, layout = model.data, model.data.layout
     times = (layout.t if is_trace(layout) else layout.t[spread(len(layout.t), SCALE_FRAMES)]).tolist()
     count = len(data) if layout.domain.size == 1 else SCALE_RUNS
-    runs = (simulated(data, data.samples[index], times).flat for index in spread(len(data), count))
+    runs = (data.fields(data.samples[index], times).flat for index in spread(len(data), count))
     ends = np.array(
         [[value_range(field) or (np.nan, np.nan) for field in run.swapaxes(0, 1)] for run in runs]
     )

@@ -26,7 +26,7 @@ class LineBelief:
         self._samples = samples
         self._features = samples.features_at(points)
         # Golden-ratio steps cannot fall into time with a periodic geometry.
-        lines = samples.geometry.lines
+        lines = len(samples.lines)
         some = np.unique((lines * ((0.5 + GOLDEN * np.arange(LINES)) % 1)).astype(int))
         self._queries = self._features[:, 0, some].flatten(0, 1)
         chosen = samples.neighbours.nearest(self._queries, NEIGHBOURS, groups=RUNS)
@@ -47,7 +47,7 @@ class LineBelief:
 
     @cached_property
     def _crowding(self) -> Tensor:
-        known, lines = self._samples.neighbours.known, self._samples.geometry.lines
+        known, lines = self._samples.neighbours.known, len(self._samples.lines)
         by_run = known.view(-1, len(self._samples.points), lines, known.shape[1]).transpose(0, 1)
         return self._closeness_of(by_run).sum(dim=0)
 
@@ -57,7 +57,7 @@ class LineBelief:
 
     def _closeness_of(self, runs: Tensor) -> Tensor:
         """From (runs, images, lines, features) to (runs, points, kriged lines)."""
-        runs = runs[:, :, self._samples.searched_lines].flatten(1, 2)
+        runs = runs.flatten(1, 2)
         nearest, each = torch.empty(len(runs), len(self._queries)), runs.shape[1]
         for rows, squared in distance_blocks(runs.flatten(0, 1), as_targets(self._queries), each):
             nearest[rows.start // each : rows.stop // each] = (

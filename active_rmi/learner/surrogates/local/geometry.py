@@ -111,13 +111,24 @@ class Geometry:
         return profiles.mT.flatten(0, 1)[point[..., None] * profiles.shape[2] + places].flatten(-2)
 
     def features(
-        self, profiles: Tensor, points: Tensor, metric: Metric, kernel: Tensor, mirrored: bool
+        self,
+        profiles: Tensor,
+        points: Tensor,
+        lines: Tensor,
+        metric: Metric,
+        kernel: Tensor,
+        mirrored: bool = False,
     ) -> Tensor:
-        """(points, lines, features). `kernel` is (taps, modes, features): see `window_kernel`."""
-        kernel = kernel.permute(2, 1, 0)
-        local = conv1d(profiles, kernel.flip(2) if mirrored else kernel, dilation=self._stride).mT
-        line = torch.arange(self.lines).expand(len(points), -1)
-        extras = self.extras(points[:, None].expand(-1, self.lines, -1), line, line * 0 + mirrored, metric)
+        """(points, lines, features), at evenly spaced `lines`. `kernel` is from `window_kernel`."""
+        kernel, step = kernel.permute(2, 1, 0), int(lines[1] - lines[0]) if len(lines) > 1 else 1
+        local = conv1d(
+            profiles[..., int(lines[0]) :],
+            kernel.flip(2) if mirrored else kernel,
+            stride=step,
+            dilation=self._stride,
+        ).mT
+        line = lines.expand(len(points), -1)
+        extras = self.extras(points[:, None].expand(-1, len(lines), -1), line, line * 0 + mirrored, metric)
         return torch.cat([local, extras], dim=-1)
 
     def extras(self, points: Tensor, line: Tensor, mirrored: Tensor, metric: Metric) -> Tensor:

@@ -45,15 +45,13 @@ def as_targets(known: Tensor) -> Tensor:
 
 
 class Neighbours:
-    """Finds the nearest of the `searched` samples. Each is in a group, which a query may have to avoid."""
+    """Finds the nearest of the `known` samples. Each is in a group, which a query may have to avoid."""
 
-    def __init__(self, known: Tensor, groups: Tensor, searched: Tensor | None = None) -> None:
-        searched = torch.arange(len(known)) if searched is None else searched
-        self.known, self._searched = known.contiguous(), searched.numpy()
-        self._targets, sizes = as_targets(known[searched]), groups[searched].bincount().tolist()
-        self._members = [members.numpy() for members in groups[searched].argsort().split(sizes)]
-        self._groups = groups[searched].numpy()
-        self._fewest = len(searched) - max(sizes)
+    def __init__(self, known: Tensor, groups: Tensor) -> None:
+        self.known, self._targets, self._groups = known.contiguous(), as_targets(known), groups.numpy()
+        sizes = groups.bincount().tolist()
+        self._members = [members.numpy() for members in groups.argsort().split(sizes)]
+        self._fewest = len(known) - max(sizes)
 
     def nearest(self, queries: Tensor, count: int, avoid: Tensor | None = None, groups: int = 0) -> Tensor:
         """(queries, count) indices.
@@ -72,7 +70,7 @@ class Neighbours:
             by_rows(compiled.smallest, [], [squared.view(np.int32), found[rows]], 2 * squared.size)
             if groups:
                 compiled.diversify(self._groups, groups, squared, found[rows])
-        return torch.from_numpy(self._searched[found])
+        return torch.from_numpy(found)
 
     def informative(
         self, queries: Tensor, count: int, among: int, noise: float, avoid: Tensor | None = None

@@ -12,12 +12,15 @@ from active_rmi.learner.selection import FrameCache, Selection
 from active_rmi.learner.surrogates.local import compiled
 from active_rmi.learner.surrogates.local.table import Table
 
+SAMPLED_LINES = 256  # of each run: on finer grids, a query's nearest lines would all lie side by side
+
 
 class Lines:
     """Along `y` they are rows, and along `x` columns. In one dimension they are cells, and in three planes.
 
     Attributes:
         count: How many a run has.
+        sampled: Those that serve as samples. All are predicted, but only these are held in memory.
         subsampled: The indices of those that the dataset's subsample touches.
     """
 
@@ -26,6 +29,8 @@ class Lines:
         domain, thinned = data.layout.domain, data.subsample_layout.domain
         self._index = list(domain.axes).index(axis)
         self.count = len(domain.axes[axis])
+        spacing = max(1, self.count // SAMPLED_LINES)
+        self.sampled = np.arange(spacing // 2, self.count, spacing)
         self._cells, self._subsample_cells = (
             self._split(np.arange(d.size), d.shape) for d in (domain, thinned)
         )
@@ -39,17 +44,19 @@ class Lines:
 
     @cached_property
     def subsample(self) -> Tensor:
-        """(runs, lines, frames, channels, width): every line, at the subsample's frames and positions."""
+        """(runs, lines, frames, channels, width): the sampled lines, as the subsample thins them."""
         data, frames = self.data, self.data.subsample.frames
-        shape = len(data), self.count, len(frames), data.encoding.channels, int(self._positions.sum())
-        lines, own = np.empty(shape, np.float32), list(data.subsample_layout.domain.shape)
-        own[self._index] = self.count
-        wider = Selection(frames, np.sort(self._cells[:, self._positions], axis=None))
-        held = data.table(data.subsample) if len(self.subsampled) == self.count else None
+        cells = self._cells[self.sampled][:, self._positions]
+        lines = np.empty(
+            (len(data), len(cells), len(frames), data.encoding.channels, cells.shape[1]), np.float32
+        )
+        own, wanted = list(data.subsample_layout.domain.shape), Selection(frames, np.sort(cells, axis=None))
+        own[self._index] = len(cells)
+        held = data.table(data.subsample) if np.array_equal(self.subsampled, self.sampled) else None
 
         def fill(first: int, last: int) -> None:
             for run in range(first, last):
-                lines[run] = self._split(data.encoded(run, wider) if held is None else held[run], tuple(own))
+                lines[run] = self._split(data.encoded(run, wanted) if held is None else held[run], tuple(own))
 
         in_threads(fill, len(data), lines.nbytes)
         return torch.from_numpy(lines)
@@ -60,17 +67,17 @@ class Lines:
         weights = self.data.subsample_layout.domain.weights[self._subsample_cells[0]]
         return torch.from_numpy(weights / weights.sum()).float()
 
-    def table(self, selection: Selection) -> tuple[Table, np.ndarray | slice]:
-        """Every run's lines at the subsample or at whole frames, and which of them a prediction needs."""
+    def table(self, selection: Selection) -> Table:
+        """Every run's sampled lines, at the subsample or at whole frames."""
         if selection == self.data.subsample:
-            return self._subsample_table, self.subsampled
+            return self._subsample_table
         table, places = self._frames.get(selection.frames, self._load)
-        return table.at(places), slice(None)
+        return table.at(places)
 
     def frame_bytes(self) -> np.ndarray:
         """Each frame's part of a table, with room for the copies that predicting from it makes."""
-        cells = len(self.data) * self._support.sum(axis=1) + 4 * self._cells.shape[1]
-        return 4 * self.count * self.data.encoding.channels * cells
+        cells = len(self.data) * len(self.sampled) * self._support.sum(axis=1) + 4 * self._cells.size
+        return 4 * self.data.encoding.channels * cells
 
     def _split(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         block = values.reshape(*values.shape[:-1], *shape)
@@ -100,9 +107,9 @@ class Lines:
     def _load(self, frames: np.ndarray) -> Table:
         data = self.data
         kept = self._support[frames][:, None].repeat(data.encoding.channels, axis=1)
-        stored = np.empty((len(data), self.count, int(kept.sum())), np.float32)
-        table = Table.of(stored.reshape(len(data) * self.count, stored.shape[2]), kept, self._cells)
-        size = kept.shape[1] * self._cells.size
+        stored = np.empty((len(data), len(self.sampled), int(kept.sum())), np.float32)
+        table = Table.of(stored.reshape(len(data) * len(self.sampled), stored.shape[2]), kept, self._cells)
+        size, starts = kept.shape[1] * self._cells.size, table.starts[self.sampled]
 
         def fill(first: int, last: int) -> None:
             for run in range(first, last):
@@ -112,7 +119,7 @@ class Lines:
                         size * np.array([done, done + len(some)], np.uint64)
                     )
                     values, places = data.encoded(run, Selection(some)).ravel(), table.places[start:stop]
-                    compiled.gather(values, places - size * done, table.starts, stored[run, :, start:stop])
+                    compiled.gather(values, places - size * done, starts, stored[run, :, start:stop])
                     done += len(some)
 
         in_threads(fill, len(data), stored.nbytes)

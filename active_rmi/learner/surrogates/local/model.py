@@ -11,13 +11,14 @@ from active_rmi.learner.selection import Selection
 from active_rmi.learner.surrogates import Estimate, Surrogate, due_for_tuning
 from active_rmi.learner.surrogates.local.belief import LineBelief
 from active_rmi.learner.surrogates.local.geometry import Metric
+from active_rmi.learner.surrogates.local.kriging import Kriging
 from active_rmi.learner.surrogates.local.samples import Samples, View
 from active_rmi.learner.surrogates.local.tuning import tune
 
 RETUNING_GROWTH = 1.4
 SETTLED_RUNS = 12  # a metric that was fitted on fewer is no start for the next
 SPREAD_NEIGHBOURS, LARGEST_SCALE = 6, 3
-REMEMBERED_LINES = 16_384
+REMEMBERED_LINES, BLOCK_LINES = 16_384, 2048
 
 
 class LocalGP(Surrogate):
@@ -48,24 +49,15 @@ class LocalGP(Surrogate):
         return LocalGP.estimate(self, point, selection).mean
 
     def estimate(self, point: np.ndarray, selection: Selection, without: int | None = None) -> Estimate:
-        kriged, parity = self._krige(tuple(point.tolist()), without), self.samples.parity
-        table, wanted = self._lines.table(selection)
-        mean = table.blend(kriged.chosen[wanted], kriged.kriging.weights[wanted], parity)
-
-        def std() -> np.ndarray:
-            """A line's expected error, shared among its cells by how its first neighbours differ there."""
-            chosen, weights, errors = (
-                kriged.chosen[wanted],
-                kriged.kriging.weights[wanted],
-                kriged.errors[wanted],
-            )
-            digests = self.samples.digests(chosen)
-            spread = (digests[:, :SPREAD_NEIGHBOURS] - weights[:, None] @ digests).abs().mean(dim=(1, 2))
-            # Neighbours may agree in the digest and differ elsewhere, so the scale is bounded.
-            scales = errors / (spread + errors / LARGEST_SCALE).clamp(min=1e-30)
-            return table.spread(chosen[:, :SPREAD_NEIGHBOURS], mean, scales, parity)
-
-        return Estimate(mean, lambda: float(kriged.errors.mean()), std)
+        lines, parity, where = self._lines, self.samples.parity, (tuple(point.tolist()), without)
+        whole = selection != self.data.subsample and len(lines.subsampled) < lines.count
+        table, kriged = lines.table(selection), self._krige(*where, whole)
+        mean = table.blend(kriged.chosen, kriged.weights, parity)
+        return Estimate(
+            mean,
+            lambda: float(self._krige(*where, False).errors.mean()),
+            lambda: table.spread(kriged.chosen[:, :SPREAD_NEIGHBOURS], mean, kriged.scales, parity),
+        )
 
     def belief(self, points: np.ndarray) -> LineBelief:
         return LineBelief(self.samples, points)
@@ -78,20 +70,53 @@ class LocalGP(Surrogate):
         metric = Metric.from_json(self.state["metric"])
         view = view or View(self.data, metric.axis)
         self._lines, self.samples = view.lines, Samples(view, metric)
-        self._krige = lru_cache(max(2, REMEMBERED_LINES // view.lines.count))(partial(_Kriged, self.samples))
+        self._krige = lru_cache(max(2, REMEMBERED_LINES // view.lines.count))(
+            partial(_Kriged, self.samples, view.lines.subsampled)
+        )
 
 
 class _Kriged:
-    """For each line at one point: its neighbours, their weights, and its expected error."""
+    """Each line's neighbours, their weights, and its expected error: for all lines, or the subsample's."""
 
-    def __init__(self, samples: Samples, point: tuple[float, ...], without: int | None) -> None:
-        queries = samples.features_at(np.array([point]), images=1)[0, 0]
-        self._samples = samples
-        self.chosen = samples.select(
-            queries, None if without is None else torch.full((len(queries),), without)
+    def __init__(
+        self,
+        samples: Samples,
+        subsampled: np.ndarray,
+        point: tuple[float, ...],
+        without: int | None,
+        whole: bool,
+    ) -> None:
+        self._samples, self._queries = (
+            samples,
+            samples.queries_at(np.array(point))[slice(None) if whole else subsampled],
         )
-        self.kriging = samples.krige(queries, self.chosen)
+        self._blocks = [
+            slice(start, start + BLOCK_LINES) for start in range(0, len(self._queries), BLOCK_LINES)
+        ]
+        avoid = None if without is None else torch.full((len(self._queries),), without)
+        self.chosen = samples.select(self._queries, avoid)
+        self._last: tuple[slice, Kriging] | None = None
+        self.weights = torch.cat([self._kriging(block).weights for block in self._blocks])
 
     @cached_property
     def errors(self) -> Tensor:
-        return self._samples.expected_errors(self.kriging, self.chosen)
+        return torch.cat(
+            [self._samples.expected_errors(self._kriging(b), self.chosen[b]) for b in self._blocks]
+        )
+
+    @cached_property
+    def scales(self) -> Tensor:
+        """A line's expected error is shared among its cells by how its first neighbours differ there."""
+        spreads = []
+        for block in self._blocks:
+            digests = self._samples.digests(self.chosen[block])
+            misses = digests[:, :SPREAD_NEIGHBOURS] - self.weights[block, None] @ digests
+            spreads.append(misses.abs().mean(dim=(1, 2)))
+        # Neighbours may agree in the digest and differ elsewhere, so the scale is bounded.
+        return self.errors / (torch.cat(spreads) + self.errors / LARGEST_SCALE).clamp(min=1e-30)
+
+    def _kriging(self, block: slice) -> Kriging:
+        """Only one block's factors are kept, since they are far larger than its weights."""
+        if self._last is None or self._last[0] != block:
+            self._last = block, self._samples.krige(self._queries[block], self.chosen[block])
+        return self._last[1]

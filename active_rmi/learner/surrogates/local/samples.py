@@ -1,4 +1,6 @@
-"""Every line of every run as a sample, followed by their mirror images if those hold."""
+"""The lines of every run as samples, followed by their mirror images if those hold."""
+
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,7 +14,6 @@ from active_rmi.learner.surrogates.local.lines import Lines
 
 NEIGHBOURS, CONSIDERED = 32, 128
 DIGEST_VALUES = 192
-SEARCHED_LINES = 256  # of each run: on finer grids, a query's nearest lines would all lie side by side
 
 
 class Digest:
@@ -48,28 +49,30 @@ class Samples:
         self.geometry, self.metric, self.axes = geometry, metric, geometry.principal_axes(metric)
         self.points = torch.as_tensor(data.points, dtype=torch.float32)
         self.profiles = geometry.profiles(data.points, metric)
-        self.real = len(data) * geometry.lines  # the index of the first mirror image
+        self.lines = torch.from_numpy(view.lines.sampled)
+        self.real = len(data) * len(self.lines)  # the index of the first mirror image
         self.parity = None if metric.parity is None else self.points.new_tensor(metric.parity)
         self._digests = digest.values
         if self.parity is not None:
             self._digests = torch.cat([digest.values, digest.values * self.parity[digest.channel]])
         self._kernel = window_kernel(metric, self.axes)
         known = self._features(self.profiles, self.points).transpose(0, 1).flatten(0, 2)
-        spacing = max(1, geometry.lines // SEARCHED_LINES)
-        self.searched_lines = slice(spacing // 2, None, spacing)
-        index = torch.arange(len(known))
-        searched = index.view(-1, geometry.lines)[:, self.searched_lines].flatten()
-        self.neighbours = Neighbours(known, self.locate(index)[0], searched)
+        self.neighbours = Neighbours(known, self.locate(torch.arange(len(known)))[0])
 
     def locate(self, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The run, the line, and 1 for a mirror image."""
-        return index % self.real // self.geometry.lines, index % self.geometry.lines, index // self.real
+        return index % self.real // len(self.lines), self.lines[index % len(self.lines)], index // self.real
 
-    def features_at(self, points: np.ndarray, images: int = 2) -> Tensor:
-        """(points, images, lines, features), the unmirrored image first."""
-        return self._features(
-            self.geometry.profiles(points, self.metric), self.points.new_tensor(points), images
-        )
+    def features_at(self, points: np.ndarray) -> Tensor:
+        """Those that runs at these points would add: (points, images, sampled lines, features)."""
+        return self._features(self.geometry.profiles(points, self.metric), self.points.new_tensor(points))
+
+    def queries_at(self, point: np.ndarray) -> Tensor:
+        """(lines, features), for every line."""
+        profiles, every = self.geometry.profiles(point[None], self.metric), torch.arange(self.geometry.lines)
+        return self.geometry.features(
+            profiles, self.points.new_tensor(point[None]), every, self.metric, self._kernel
+        )[0]
 
     def digests(self, index: Tensor) -> Tensor:
         return embedding(index, self._digests)
@@ -84,8 +87,7 @@ class Samples:
         """Each query's standard deviation, at the signal's size among its own neighbours."""
         return kriging.variance.sqrt() * kriging.amplitude(self.digests(chosen))
 
-    def _features(self, profiles: Tensor, points: Tensor, images: int = 2) -> Tensor:
-        mirrored = [False, True][: 1 if self.parity is None else images]
-        return torch.stack(
-            [self.geometry.features(profiles, points, self.metric, self._kernel, m) for m in mirrored], 1
-        )
+    def _features(self, profiles: Tensor, points: Tensor) -> Tensor:
+        """The unmirrored image comes first."""
+        image = partial(self.geometry.features, profiles, points, self.lines, self.metric, self._kernel)
+        return torch.stack([image()] if self.parity is None else [image(), image(mirrored=True)], dim=1)

@@ -17,7 +17,7 @@ class Table:
     Sums come out as (frames, channels, cells). Cells that are zero in every run may be left out.
     """
 
-    stored: np.ndarray  # (runs × lines, kept values)
+    stored: np.ndarray  # (runs × sampled lines, kept values)
     shape: tuple[int, int, int]  # of a sum
     starts: np.ndarray  # for each line of a sum, its first cell
     places: np.ndarray  # for each value in `spans`, its rising index in a sum, from its line's first cell
