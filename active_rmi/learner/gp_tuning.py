@@ -9,17 +9,18 @@ from torch import Tensor
 from active_rmi.learner.gp import JITTER, Hyperparameters, ParameterGP, factor, kernel_matrix, warped
 
 # Each with minus its log prior: a kernel that is too smooth errs far more than one that is too rough.
-FAMILIES = {"matern-3/2": 0.0, "matern": 0.5, "rq": 1.0}
+FAMILIES = {"matern-3/2": 0.0, "matern": 0.3, "rq": 0.6, "rbf": 0.9}
 LOG_LENGTH_BOUNDS = (np.log(4e-3), np.log(50.0))
 LOG_NOISE_BOUNDS = (np.log(1e-13), np.log(3.0))
 WARP_BOUNDS = (-6.0, 6.0)
 SCREENED_STARTS = 32
 MAX_TUNING_RUNS = 384
 SUSPICIOUS_NOISE, SHORT_LENGTH, SHORTENED_AXES = 0.1, 0.03, 4
-TEMPERING = 0.85  # the power of the Gram matrix: small modes are evidence too, which a large one would drown
+TEMPERING = 0.92  # the power of the Gram matrix: small modes are evidence too, which a large one would drown
 # The priors, which settle what a few runs cannot. Logarithms of lengths are drawn towards half that of the
 # dimension (Hvarfner et al., 2024) and towards each other, and warps towards none.
-LENGTH_PRIOR, ALIKE_PRIOR, WARP_PRIOR = 0.1, 0.5, 0.05
+LENGTH_PRIOR, ALIKE_PRIOR, WARP_PRIOR = 0.05, 0.3, 0.15
+NOISE_PRIOR = 2.0  # most simulations have none, and quick variation is easily taken for it
 
 
 def tune(
@@ -94,5 +95,6 @@ class _Posterior:
             + LENGTH_PRIOR * (log_lengths - np.log(dimension) / 2).square().sum()
             + ALIKE_PRIOR * ((log_lengths - log_lengths.mean()).square() + 0.01).sqrt().sum()
             + WARP_PRIOR * warps.square().sum()
+            + NOISE_PRIOR * vector[0].sigmoid().sqrt()
         )
         return ((runs - 1) * signal.log() / 2 + lower.diagonal().log().sum() + prior) / runs

@@ -14,7 +14,7 @@ from active_rmi.data.fields import Fields
 from active_rmi.errors import OutputError
 from active_rmi.io.sources import essence
 from active_rmi.simulation import load_reader
-from active_rmi.testing.problems import require
+from active_rmi.testing.harness import require
 
 
 def check_reader(

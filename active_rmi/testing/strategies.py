@@ -3,7 +3,8 @@
 import json
 
 from active_rmi.data.run import point_key
-from active_rmi.testing.problems import SPACE, design, plane, require, taught
+from active_rmi.testing.harness import require, taught
+from active_rmi.testing.problems import SPACE, design, plane
 
 RUNS, PENDING, POOL = design(8), design(2, seed=1), design(12, seed=2)
 

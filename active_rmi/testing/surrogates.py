@@ -13,7 +13,8 @@ from active_rmi.data.fields import Prediction
 from active_rmi.data.space import Params
 from active_rmi.learner import Learner
 from active_rmi.learner.learner import UnsuitedError
-from active_rmi.testing.problems import PROBLEMS, Problem, design, require, taught
+from active_rmi.testing.harness import require, taught
+from active_rmi.testing.problems import PROBLEMS, Problem, design
 
 RUNS = design(10)
 [POINT] = design(1, seed=1)

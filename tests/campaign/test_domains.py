@@ -1,5 +1,7 @@
 """Every kind of output, from the simulator's arrays to predictions and answers."""
 
+import inspect
+
 import h5py
 import numpy as np
 import pytest
@@ -33,14 +35,14 @@ def smooth(p, x, y=0):
 def test_each_kind_goes_through_every_command(cli, tmp_path, problem):
     parameters = "[parameters]\na = { low = 1, high = 2 }\nk = { low = 1, high = 3 }\n"
     (tmp_path / "model.py").write_text(
-        f"from active_rmi.testing.problems import {problem.__name__} as f\ndef run(p, workdir): return f(p)"
+        f"{inspect.getsource(problems)}\ndef run(p, workdir): return {problem.__name__}(p)"
     )
     (tmp_path / "c.toml").write_text(
         f"{parameters}[simulator]\nfunction = 'model.py:run'\n[execution]\nexecutor = 'local'"
     )
     for command in (
         "check --run --config c.toml",
-        "loop --budget 16 --config c.toml --dir c --sync",
+        "loop --budget 24 --config c.toml --dir c --sync",
         "export --dir c -o out",
     ):
         assert cli(*command.split()).code == 0, command
@@ -48,13 +50,13 @@ def test_each_kind_goes_through_every_command(cli, tmp_path, problem):
     prediction = campaign.predict(POINT)
     assert prediction["u"].shape == truth.shape and prediction.std.shape == prediction.values.shape
     np.testing.assert_allclose(prediction["u"], truth, atol=0.15)
-    result = campaign.evaluate(4)
+    result = campaign.evaluate(12)
     assert result.mean_error < result.nearest_run_mean_error / 4 and result.coverage > 0.5
 
     assert cli("predict", "a=1.43", "k=2.17", "--dir", "c", "-o", "p.h5").code == 0
     np.testing.assert_array_equal(read_fields(tmp_path / "p.h5")["u"], prediction["u"])
     again = Campaign("again", "c.toml")
-    assert len(again.import_runs("out").added) == 16
+    assert len(again.import_runs("out").added) == 24
     np.testing.assert_allclose(again.predict(POINT)["u"], truth, atol=0.15)
     campaign.export_model("model")
     np.testing.assert_array_equal(load_model("model").predict(POINT).values, prediction.values)

@@ -12,6 +12,7 @@ from active_rmi import Campaign, InputError, compare, load_model, plugins
 from active_rmi.data.arrays import read_arrays
 from active_rmi.io.runfile import read_fields, write_run
 from active_rmi.testing import check_reader, check_strategy, check_surrogate, problems
+from active_rmi.testing.harness import taught
 
 MANUAL = (Path(__file__).parents[2] / "docs/python.md").read_text()
 [SPLINE] = [code for code in re.findall(r"```python\n(.*?)```", MANUAL, re.S) if "(Surrogate)" in code]
@@ -36,7 +37,7 @@ def test_our_surrogates_conform(name, options, suited):
 
 @pytest.mark.parametrize("name", ["pod-gp", "local-gp"])
 def test_a_gp_is_within_its_std_of_its_runs_by_itself(name):
-    model = problems.taught(problems.plane, runs := problems.design(12), "surrogate", name).model()
+    model = taught(problems.plane, runs := problems.design(12), "surrogate", name).model()
     model.repeats_runs = False
     for params, prediction in zip(runs, model.predict(runs), strict=True):
         miss = np.abs(prediction.values - read_arrays(problems.plane(params)).values)
@@ -49,9 +50,7 @@ def test_units_that_round_give_a_model_as_good(name):
         output = problems.plane(params)
         return output | {"u": 3.7e-24 * output["u"], "heat": 5.7e21 * output["heat"], "x": 1e-9 * output["x"]}
 
-    learners = [
-        problems.taught(p, problems.design(12), "surrogate", name) for p in (problems.plane, converted)
-    ]
+    learners = [taught(p, problems.design(12), "surrogate", name) for p in (problems.plane, converted)]
     for point in problems.design(3, seed=1):
         plain, other = (learner.predict(point) for learner in learners)
         assert np.abs(other["u"] / 3.7e-24 - plain["u"]).mean() < 0.5 * plain.std[:, 0].mean()

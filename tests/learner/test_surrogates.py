@@ -10,7 +10,7 @@ from active_rmi import InputError
 from active_rmi.data import sizes
 from active_rmi.learner import dataset, selection
 from active_rmi.learner.scoring import evaluate
-from active_rmi.learner.surrogates.local import samples
+from active_rmi.learner.surrogates.local import lines
 
 
 def front_bench(runs, simulate=toys.front, parameters=FRONT, start=toys.front_start, **settings):
@@ -183,7 +183,7 @@ def test_a_simulator_that_gives_velocity_in_a_vacuum_is_followed():
 @pytest.mark.parametrize("along", ["y", "x"])
 def test_a_large_grid_is_fitted_on_a_subsample_and_predicted_whole(along, front, unseen, monkeypatch):
     monkeypatch.setattr(sizes, "MOST_RUN_VALUES", 12_000)
-    monkeypatch.setattr(samples, "SEARCHED_LINES", 24)
+    monkeypatch.setattr(lines, "SAMPLED_LINES", 24)
     thin = front_bench(16, partial(toys.front, along=along), start=partial(toys.front_start, along=along))
     data = thin.learner.model().data
     assert data.table(data.subsample).shape == (16, 7, 4, 384)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool1d, conv1d, normalize
 
+from active_rmi.data.domain.base import checksum
 from active_rmi.learner.surrogates.local.lines import Lines
 
 REACH = 28  # taps on each side of a line
@@ -65,6 +66,7 @@ class Geometry:
 
     def __init__(self, lines: Lines) -> None:
         self._lines, self.lines = lines, lines.count
+        self._axes: dict[str, Tensor] = {}  # tuning tries many metrics that differ only in the rest
         self.probes = lines.data.space.sobol(PROBES, 0)
         states = np.array([self._state(point) for point in self.probes])
         low, high = (pick.reduce(states, axis=(0, 1, 3))[:, None] for pick in (np.fmin, np.fmax))
@@ -137,6 +139,12 @@ class Geometry:
 
     def principal_axes(self, metric: Metric) -> Tensor:
         """The few directions in which weighted windows vary: (taps, modes, features)."""
+        shaping = metric.modes, metric.mix, metric.tap_weights
+        if (key := checksum(repr(metric.periodic), *(part.numpy() for part in shaping))) not in self._axes:
+            self._axes[key] = self._find_axes(metric)
+        return self._axes[key]
+
+    def _find_axes(self, metric: Metric) -> Tensor:
         profiles = self.profiles(self.probes, metric)
         point, line = torch.cartesian_prod(torch.arange(PROBES), torch.arange(self.lines)[:: self._stride])[
             ::3

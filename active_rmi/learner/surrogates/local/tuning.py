@@ -1,11 +1,13 @@
 """Fits the metric by predicting lines from the other runs, which is the error that users care about."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.surrogates.local.geometry import Metric, window_kernel
@@ -33,6 +35,7 @@ STARTS = {
 }
 STRUCTURE_RUNS = 64
 CLOSE_AXES, RIVAL_STAGES = 1.15, 2
+HOPELESS = 1.8  # no other start makes up for an axis whose error is so many times the best
 MIRROR_LINES = 1024
 MIRROR_SLACK = 1.15  # twice the samples are worth far more than this much extra error in half of them
 
@@ -59,7 +62,11 @@ def tune(data: Dataset, last: Metric | None, rng: np.random.Generator) -> tuple[
 def choose_structure(views: list[View], rng: np.random.Generator) -> Metric:
     """Which way lines lie, and the metric to start from."""
     seed = int(rng.integers(2**32))
-    rivals = [(*_best_start(view, seed), view) for view in views]
+    plain = [_trial(view, view.geometry.first_metric(), seed) for view in views]
+    hopeful = [
+        (view, error) for view, error in zip(views, plain, strict=True) if error <= HOPELESS * min(plain)
+    ]
+    rivals = [(*_best_start(view, error, seed), view) for view, error in hopeful]
     least = min(error for error, *_ in rivals)
     close = [rival[1:] for rival in rivals if rival[0] <= CLOSE_AXES * least]
     if len(close) == 1:
@@ -72,9 +79,9 @@ def choose_structure(views: list[View], rng: np.random.Generator) -> Metric:
     return min(fitted, key=lambda rival: rival[0])[1]
 
 
-def _best_start(view: View, seed: int) -> tuple[float, Metric]:
+def _best_start(view: View, least: float, seed: int) -> tuple[float, Metric]:
+    """`least` is the error of the plainest start."""
     best: dict[str, Any] = {}
-    least = _trial(view, view.geometry.first_metric(), seed)
     for name, (values, gain) in STARTS.items():
         if name != "hidden" or view.geometry.hidden.any():
             options: list[dict[str, Any]] = [best | {name: value} for value in values]
@@ -113,12 +120,12 @@ def choose_mirror(view: View, metric: Metric, rng: np.random.Generator) -> Metri
 
 def descend(view: View, metric: Metric, stages: int, rng: np.random.Generator) -> Metric:
     free: dict[str, Any] = {name: getattr(metric, name).clone().requires_grad_() for name in LEARNING_RATES}
-    optimiser = torch.optim.Adam(
-        [{"params": [free[name]], "lr": rate} for name, rate in LEARNING_RATES.items()]
-    )
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, stages * STAGE_STEPS)
+    moments = {
+        name: [torch.zeros_like(value), torch.zeros_like(value), torch.zeros(())]
+        for name, value in free.items()
+    }
     moving = replace(metric, **free)
-    for _ in range(stages):
+    for stage in range(stages):
         samples = Samples(view, metric)
         lines = _draw(samples, STAGE_LINES, rng)
         chosen = samples.select(samples.neighbours.known[lines], samples.locate(lines)[0])
@@ -133,13 +140,21 @@ def descend(view: View, metric: Metric, stages: int, rng: np.random.Generator) -
             features = torch.cat([local, extras], dim=-1)
             weights = Kriging(features[:, 1:] - features[:, :1], moving.noise).weights
             loss = (weights[:, None] @ values[some, 1:] - values[some, :1]).abs().mean()
-            optimiser.zero_grad()
-            (loss / (loss.detach() + 1e-30)).backward()
-            optimiser.step()
-            schedule.step()
+            gradients = torch.autograd.grad(loss / (loss.detach() + 1e-30), list(free.values()))
+            decay = (1 + math.cos(math.pi * (stage + step / STAGE_STEPS) / stages)) / 2
+            for name, gradient in zip(free, gradients, strict=True):
+                _adam_step(free[name], gradient, moments[name], decay * LEARNING_RATES[name])
         fitted: dict[str, Any] = {name: value.detach().clone() for name, value in free.items()}
         metric = replace(metric, **fitted)
     return metric
+
+
+@torch.no_grad()
+def _adam_step(value: Tensor, gradient: Tensor, moments: list[Tensor], rate: float) -> None:
+    """The class `torch.optim.Adam` imports torch's compiler, which takes longer than a whole descent."""
+    first, second, steps = ([moment] for moment in moments)
+    usual = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
+    adam([value], [gradient], first, second, [], steps, lr=rate, amsgrad=False, maximize=False, **usual)
 
 
 def _draw(samples: Samples, count: int, rng: np.random.Generator) -> Tensor:
