@@ -20,6 +20,7 @@ TEMPERING = 0.92  # the power of the Gram matrix: small modes are evidence too, 
 # The priors, which settle what a few runs cannot. Logarithms of lengths are drawn towards half that of the
 # dimension (Hvarfner et al., 2024) and towards each other, and warps towards none.
 LENGTH_PRIOR, ALIKE_PRIOR, WARP_PRIOR = 0.05, 0.3, 0.15
+WARPING_COST = 2.0  # slight warps fit the runs' accidents, and make left-out errors look too small
 NOISE_PRIOR = 2.0  # most simulations have none, and quick variation is easily taken for it
 
 
@@ -56,7 +57,9 @@ def tune(
         rivals = [found, *map(posterior.descend, sorted(shortened, key=posterior.misfit)[:SHORTENED_AXES])]
         found = min(rivals, key=lambda hyper: ParameterGP(points, gram, hyper).left_out_error())
     others = (posterior.descend(replace(found, family=name)) for name in FAMILIES if name != found.family)
-    return min([found, *others], key=posterior.misfit)
+    found = min([found, *others], key=posterior.misfit)
+    plain = posterior.descend(replace(found, warps=[])) if found.warps else found
+    return min(plain, found, key=posterior.misfit)
 
 
 class _Posterior:
@@ -95,6 +98,7 @@ class _Posterior:
             + LENGTH_PRIOR * (log_lengths - np.log(dimension) / 2).square().sum()
             + ALIKE_PRIOR * ((log_lengths - log_lengths.mean()).square() + 0.01).sqrt().sum()
             + WARP_PRIOR * warps.square().sum()
+            + WARPING_COST * bool(len(warps))
             + NOISE_PRIOR * vector[0].sigmoid().sqrt()
         )
         return ((runs - 1) * signal.log() / 2 + lower.diagonal().log().sum() + prior) / runs
