@@ -34,7 +34,8 @@ def check_surrogate(spec: str, **options: Any) -> list[str]:
     Returns:
         The names of the problems that it was checked on.
     """
-    teach, checked = partial(taught, kind="surrogate", spec=spec, options={table_name(spec): options}), []
+    teach = partial(taught, kind="surrogate", spec=spec, options={table_name(spec): options})
+    checked: list[str] = []
     for problem in PROBLEMS:
         learner = teach(problem, RUNS)
         try:

@@ -8,6 +8,7 @@ import toys
 from helpers import FRONT, WAVE, Bench, told, toy_config
 
 from active_rmi import ActiveRmiError, Campaign, InputError, OutputError, load_model
+from active_rmi.io.runfile import read_fields
 from active_rmi.learner.scoring import evaluate
 from active_rmi.learner.surrogates.local import tuning
 from active_rmi.testing.problems import design
@@ -143,6 +144,16 @@ def test_a_fill_value_sets_no_range(tmp_path, fill, moves):
     campaign.fit()
     assert campaign.evaluate(tmp_path / "tests").mean_error == pytest.approx(error, rel=0.25)
     assert error / 3 < campaign.status().assessment.space_error and found[0, 0, 16] == pytest.approx(fill)
+
+
+def test_a_fill_value_is_not_blended_into_a_run_that_is_resampled(tmp_path):
+    def coarse_or_fine(p):
+        x = X if p["a"] > 1.5 else X.reshape(-1, 2).mean(axis=1)
+        return {"x": x, "u": np.where(x > 0.5, -9999, p["a"] + x)}
+
+    for file in told(tmp_path / "c", coarse_or_fine, 4).export(tmp_path / "out"):
+        values = read_fields(file)["u"]
+        assert values.size == len(X) and ((values == -9999) | (values > 1)).all() and values.max() < 2.5
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(101325, 0.02), (1e7, 1), (3e-40, 1e-40), (0, 1e60)])

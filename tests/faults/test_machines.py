@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -90,3 +91,26 @@ def test_an_ascii_locale_gives_no_traceback(tmp_path, old, new, command, code, s
         text=True,
     )
     assert done.returncode == code and said in done.stdout + done.stderr, done.stdout + done.stderr
+
+
+LONG_LINE = """
+import resource, sys, numpy as np
+from active_rmi import Campaign
+t, x = np.linspace(0, 1, 11), np.linspace(0, 1, 20_000)
+def front(p): return {"t": t, "x": x, "u": np.tanh(20 * (x - 0.3 - 0.2 * p["a"] - 0.3 * p["b"] * t[:, None]))}
+def start(p): return {"u": front(p)["u"][0]}
+if __name__ == "__main__":
+    config = {"parameters": dict.fromkeys("ab", {"low": 0, "high": 1}), "learner": {"surrogate": "local-gp"}}
+    campaign = Campaign("c", config | {"simulator": {"initial_state": f"{__file__}:start"}})
+    for point in campaign.config.space.random(24, 0):
+        campaign.tell(point, front(point))
+    error = np.abs(campaign.predict(point := {"a": 0.3, "b": 0.4})["u"] - front(point)["u"]).mean()
+    print(error, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+"""
+
+
+@pytest.mark.slow
+def test_a_line_of_20_000_cells_is_learned_in_little_memory(tmp_path):
+    (tmp_path / "long.py").write_text(LONG_LINE)
+    error, peak = map(float, subprocess.check_output([sys.executable, "long.py"], cwd=tmp_path).split())
+    assert error < 1e-3 and peak < 1.6e9

@@ -153,7 +153,7 @@ def descend(view: View, metric: Metric, stages: int, rng: np.random.Generator) -
 def _adam_step(value: Tensor, gradient: Tensor, moments: list[Tensor], rate: float) -> None:
     """The class `torch.optim.Adam` imports torch's compiler, which takes longer than a whole descent."""
     first, second, steps = ([moment] for moment in moments)
-    usual = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
+    usual: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
     adam([value], [gradient], first, second, [], steps, lr=rate, amsgrad=False, maximize=False, **usual)
 
 
