@@ -92,7 +92,8 @@ class Dataset:
     def spread_runs(self, count: int, among: Sequence[int] | None = None) -> list[int]:
         """Up to `count` runs, evenly spaced among all or among the given ones."""
         among = range(len(self)) if among is None else among
-        return [among[i] for i in np.unique(np.linspace(0, len(among) - 1, count).round().astype(int))]
+        # The middles of equal stretches: the first and last runs lie at the edge, where errors are largest.
+        return [among[i] for i in np.unique((2 * np.arange(count) + 1) * len(among) // (2 * count))]
 
     def table(self, selection: Selection | None = None) -> np.ndarray:
         """Every run as surrogates learn it, by default whole: float32 (runs, frames, channels, cells).

@@ -22,7 +22,7 @@ from active_rmi.errors import InputError
 from active_rmi.learner.jit import by_rows, jit
 from active_rmi.learner.statistics import FieldStatistics
 
-FLOOR_SHARE = 0.1  # a field that is positive in every run stays above this share of its least value
+FLOOR_SHARE = 0.1  # below this share of its least value, a positive field is bent to stay above zero
 UNDERSHOOT = 1e-3  # a density that a simulator takes further below zero than this is a perturbation
 FAINT = 1e-3  # of the largest density: less than this, in an inexact field, is taken for a vacuum
 LARGE_OFFSET = 4  # a field this many ranges from zero is centred
@@ -193,6 +193,10 @@ class Encoding:
             if std is not None:
                 std[:, field][empty] = STD_FLOOR * abs(self._fills[field])
 
+    def is_pinned(self, cells: np.ndarray) -> np.ndarray:
+        """(*cells' shape, channels): where `decode` puts a fixed value, whatever was predicted."""
+        return np.pad(self._pinned, [(0, self.channels - len(self.scale)), (0, 0)]).T[cells]
+
     def is_scored(self, truth: np.ndarray, cells: Cells = None) -> np.ndarray:
         """Shaped like `truth`: where intervals are judged. That is in material, where there is a density."""
         scored = ~np.isnan(truth) & ~_at(self._pinned, cells)
@@ -245,6 +249,10 @@ def _decode(
             elif density >= 0 and is_velocity[field]:
                 for i in range(len(into)):
                     into[i] = max(own[i] / material[i] * scale, floor) if material[i] > 0.5 else 0
+            elif floor > 0:  # it goes on falling, so that a search for its least value is not misled
+                for i in range(len(into)):
+                    value = own[i] * scale + offset
+                    into[i] = value if value > floor else floor / (2 - value / floor)
             else:
                 for i in range(len(into)):
                     into[i] = max(own[i] * scale + offset, floor)

@@ -61,7 +61,7 @@ def test_the_tutorial_runs_pyro_and_the_ripple_stirs_the_gas(cli, tmp_path):
     campaign = active_rmi.Campaign.open("results/pyro")
     assert campaign.status().completed == 4
     for run in campaign.status().runs:
-        fields, mach = read_fields(run.file), run.params["mach"]
+        fields, mach = read_fields(run.file).resampled(campaign.layout), run.params["mach"]
         np.testing.assert_allclose(fields["t"], np.linspace(0, 1.5, 16))
         assert fields["density"][0, 0, 0] == pytest.approx(6 * mach**2 / (mach**2 + 5))
         assert np.abs(fields["velocity_y"][0]).max() == 0 < 0.005 < np.abs(fields["velocity_y"][-1]).max()

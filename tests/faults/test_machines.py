@@ -94,7 +94,7 @@ def test_an_ascii_locale_gives_no_traceback(tmp_path, old, new, command, code, s
 
 
 LONG_LINE = """
-import resource, sys, numpy as np
+import numpy as np
 from active_rmi import Campaign
 t, x = np.linspace(0, 1, 11), np.linspace(0, 1, 20_000)
 def front(p): return {"t": t, "x": x, "u": np.tanh(20 * (x - 0.3 - 0.2 * p["a"] - 0.3 * p["b"] * t[:, None]))}
@@ -105,7 +105,8 @@ if __name__ == "__main__":
     for point in campaign.config.space.random(24, 0):
         campaign.tell(point, front(point))
     error = np.abs(campaign.predict(point := {"a": 0.3, "b": 0.4})["u"] - front(point)["u"]).mean()
-    print(error, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+    status = open("/proc/self/status").read()  # ru_maxrss would start from the parent's
+    print(error, 1024 * int(status.partition("VmHWM:")[2].split()[0]))
 """
 
 

@@ -31,12 +31,17 @@ HELD_MODEL = """import time
 from pathlib import Path
 from active_rmi.learner.surrogates.pod_gp import PodGP
 class Model(PodGP):
-    def fit(self, data, *rest):
+    def restore(self, data):
+        self.log(data, False)
+        super().restore(data)
+    def fit(self, data):
+        self.log(data, True)
+        super().fit(data)
+    def log(self, data, training):
         with Path(__file__).with_name("fits").open("a") as log:
-            print(len(data), rest[-1] is not None, file=log)
+            print(len(data), training, file=log)
         while len(data) > 6 and Path(__file__).with_name("hold-fit").exists():
             time.sleep(0.02)
-        return super().fit(data, *rest)
 """
 
 

@@ -173,7 +173,7 @@ class Geometry:
     def _modes(self) -> Tensor:
         variances, vectors = torch.linalg.eigh((self._probe_lines.T @ self._probe_lines).double())
         count = int((variances > 1e-4 * variances[-1]).sum().clamp(1, MAX_MODES))
-        return vectors[:, -count:].flip(1).float()
+        return vectors[:, -count:].flip(1).float().contiguous()  # as when restored, so that it rounds alike
 
     def _state(self, point: np.ndarray) -> np.ndarray:
         """(lines, fields, width)"""
