@@ -42,7 +42,7 @@ def ezyrb_errors(data, held_out, ours) -> dict[str, float]:
             scaled[varying] = row
             values = centre + ranges * scaled
             values[:, 0] = values[:, 0].clip(min=0)
-            values[:, 1:] *= values[:, :1] > 0
+            values[:, 1:3] *= values[:, :1] > 0  # no velocity in a vacuum
             yield values
 
     predictions = _regressions(points, coefficients, queries, np.exp(ours.log_lengths))

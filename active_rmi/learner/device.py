@@ -32,3 +32,10 @@ def has_gpu() -> bool:
         log.warning(f"Learning on the CPU, since torch {torch.__version__} cannot use this GPU: {reason}")
         return False
     return True
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Where it is only emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, takewhile
 from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from active_rmi.config import Config
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from active_rmi.learner.strategies import Strategy
 
 LEARNED = ("parameters", "simulator", "physics", "learner")  # the tables that a learner is built from
+TIMED_RUNS = 9
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
@@ -175,4 +177,9 @@ def teach(learner: "Learner", store: Store, runs: Sequence[Run]) -> None:
     mistakes = len(list(takewhile(lambda run: run.state is State.FAILED and not run.free, runs)))
     mistakes *= mistakes >= FAILURES_WITH_NO_SUCCESS
     completed = [sample for run_id, sample in samples.items() if run_id not in unfit]
+    timed = (
+        attempt.seconds for run_id in list(samples)[-TIMED_RUNS:] for attempt in store.attempts(run_id)[-1:]
+    )
+    seconds = list(filter(None, timed))
+    learner.context.simulation_seconds = median(seconds) if seconds else None
     learner.tell(layout, completed, failed[mistakes:], failed[:mistakes])

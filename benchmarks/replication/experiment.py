@@ -15,7 +15,7 @@ from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.device import best_device
 from active_rmi.learner.indicators.totals import mass_variance, momentum_variance
 from active_rmi.learner.scoring import measure
-from active_rmi.learner.surrogates.generator.checkpoint import Checkpoint
+from active_rmi.learner.surrogates.checkpoint import Checkpoint
 from active_rmi.learner.surrogates.generator.frames import Frames, inputs_at
 from active_rmi.learner.surrogates.generator.loss import Continuity
 from active_rmi.learner.surrogates.generator.settings import GeneratorSettings

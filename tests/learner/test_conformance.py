@@ -29,7 +29,13 @@ def spline(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "options", "suited"),
-    [("pod-gp", {}, EVERY), ("local-gp", {}, EVERY[:4]), ("generator", TINY, EVERY[:3]), ("auto", {}, EVERY)],
+    [
+        ("pod-gp", {}, EVERY),
+        ("local-gp", {}, EVERY[:4]),
+        ("generator", TINY, EVERY[:3]),
+        ("neural-field", {"steps": 12, "width": 8, "depth": 2}, EVERY),
+        ("auto", {}, EVERY),
+    ],
 )
 def test_our_surrogates_conform(name, options, suited):
     assert check_surrogate(name, **options) == suited

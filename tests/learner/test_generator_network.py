@@ -14,8 +14,8 @@ from active_rmi.data.domain import Grid
 from active_rmi.data.fields import Layout
 from active_rmi.executors.ray.team import work_together
 from active_rmi.learner.divergence import Divergence
+from active_rmi.learner.surrogates.checkpoint import Checkpoint
 from active_rmi.learner.surrogates.generator import frames, training
-from active_rmi.learner.surrogates.generator.checkpoint import Checkpoint
 from active_rmi.learner.surrogates.generator.loss import Continuity
 from active_rmi.learner.surrogates.generator.network import Blueprint, Network
 from active_rmi.learner.surrogates.generator.settings import GeneratorSettings

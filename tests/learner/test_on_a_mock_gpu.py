@@ -53,13 +53,16 @@ class MockGpu(TorchFunctionMode):
 
 
 @pytest.mark.parametrize(
-    ("surrogate", "streamed"), [("auto", False), ("generator", False), ("generator", True)]
+    ("surrogate", "streamed"),
+    [("auto", False), ("generator", False), ("generator", True), ("neural-field", False)],
 )
 def test_a_turn_of_the_loop_keeps_every_tensor_on_its_device(surrogate, streamed, monkeypatch):
     settings = {"widest": 4, "narrowest": 4, "steps": 4, "penalty": 0.01, "mixed_precision": False}
-    bench = Bench(toys.front, FRONT, toys.front_start, surrogate=surrogate, generator=settings)
+    tables = {"generator": settings, "neural-field": {"width": 4, "depth": 2, "steps": 4}}
+    bench = Bench(toys.front, FRONT, toys.front_start, surrogate=surrogate, **tables)
     bench.tell(bench.design(8))
     monkeypatch.setattr("active_rmi.learner.device.has_gpu", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
     monkeypatch.setattr(frames, "HELD_BYTES", 0 if streamed else 1e9)
     with MockGpu() as gpu:
         proposals = bench.learner.ask(2)

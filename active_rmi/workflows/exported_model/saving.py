@@ -44,7 +44,8 @@ def export_model(config: Config, learner: "Learner", folder: Path) -> ExportedMo
         _write_weights(model, draft)
         record = _record(config, learner)
         record.update(assessment=asdict(assessment), deviation=0.0)
-        for count in EMULATOR_POINTS if model.data.initial_state else ():
+        # A network has learned the initial state, and an emulator of it would dwarf its weights.
+        for count in EMULATOR_POINTS if model.data.initial_state and model.surrogate.needs_runs else ():
             record["stand_in"] = _write_emulator(model, count, draft)
             _write_record(record, draft)
             record["deviation"] = _deviation(model, ExportedModel(draft, None, *own).model())

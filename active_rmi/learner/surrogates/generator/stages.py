@@ -15,12 +15,11 @@ from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.device import best_device
 from active_rmi.learner.encoding import FARTHEST_HOLE, Encoding
 from active_rmi.learner.reader import SampleReader
+from active_rmi.learner.surrogates.checkpoint import keep_newest
 from active_rmi.learner.surrogates.generator.frames import Frames
 from active_rmi.learner.surrogates.generator.network import Network
 from active_rmi.learner.surrogates.generator.settings import GeneratorSettings
 from active_rmi.learner.surrogates.generator.training import Job, train
-
-KEPT_CHECKPOINTS = 4  # a recorded round, or a command that reads beside the loop, may want an earlier one
 
 
 @dataclass(frozen=True)
@@ -87,9 +86,7 @@ class Curriculum:
             write_json(self._under_way, asdict(stage))
             self._context.share(job.settings.workers, partial(_train_here, job))
             self._under_way.unlink(missing_ok=True)
-            by_age = sorted(job.file.parent.glob("*.safetensors"), key=lambda file: file.stat().st_mtime_ns)
-            for file in by_age[:-KEPT_CHECKPOINTS]:
-                file.unlink(missing_ok=True)
+            keep_newest(job.file.parent.glob("[0-9a-f]*.safetensors"))
             network = job.trained(device)
         assert network is not None
         return network

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
+from active_rmi.learner.device import has_bfloat16
 from active_rmi.learner.encoding import Encoding
-from active_rmi.learner.surrogates.generator.checkpoint import Checkpoint
+from active_rmi.learner.surrogates.checkpoint import Checkpoint
 from active_rmi.learner.surrogates.generator.frames import Frames
 from active_rmi.learner.surrogates.generator.loss import Continuity, Loss
 from active_rmi.learner.surrogates.generator.network import Blueprint, Network
@@ -81,7 +82,7 @@ class Trainer:
     def __init__(self, job: Job, device: torch.device, weights: Checkpoint | None = None) -> None:
         settings, self._job = job.settings, job
         self.network = job.network(device, weights)
-        if settings.mixed_precision and _has_bfloat16(device):
+        if settings.mixed_precision and has_bfloat16(device):
             self.network.precision = torch.bfloat16
         continuity = Continuity(job.frames.layout, job.roles, job.encoding) if settings.penalty else None
         self._loss: torch.nn.Module = Loss(self.network, continuity).to(device)
@@ -154,10 +155,3 @@ def train(job: Job, device: torch.device, watch: Watcher | None = None) -> None:
             moments = {} if last else trainer.optimiser.state_dict()["state"]
             Checkpoint(trainer.network.state_dict(), index + 1, curve, moments).write(job.file)
             saved_at = time.monotonic()
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    """Where it is only emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()

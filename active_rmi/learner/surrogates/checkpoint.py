@@ -1,6 +1,7 @@
 """Weights on disk, with Adam's moments while training is unfinished. They are safetensors, never pickles."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -13,6 +14,7 @@ from torch.optim import Optimizer
 from active_rmi.io.atomic import publishing
 
 MOMENT = "adam"
+KEPT = 4  # a recorded round, or a command that reads beside the loop, may want an earlier one
 
 
 @dataclass
@@ -64,3 +66,8 @@ class Checkpoint:
             for index, moments in self.moments.items()
         }
         optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+
+
+def keep_newest(files: Iterable[Path]) -> None:
+    for file in sorted(files, key=lambda file: file.stat().st_mtime_ns)[:-KEPT]:
+        file.unlink(missing_ok=True)
