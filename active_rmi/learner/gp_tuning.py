@@ -16,6 +16,7 @@ WARP_BOUNDS = (-6.0, 6.0)
 SCREENED_STARTS = 32
 MAX_TUNING_RUNS = 384
 SUSPICIOUS_NOISE, SHORT_LENGTH, SHORTENED_AXES = 0.1, 0.03, 4
+TIE = 1.02  # noise is believed only if it predicts left-out runs so much better
 TEMPERING = 0.92  # the power of the Gram matrix: small modes are evidence too, which a large one would drown
 # The priors, which settle what a few runs cannot. Logarithms of lengths are drawn towards half that of the
 # dimension (Hvarfner et al., 2024) and towards each other, and warps towards none.
@@ -50,12 +51,15 @@ def tune(
     ]
     starts.sort(key=posterior.misfit)
     found = min(map(posterior.descend, [starts[0], warm or starts[1]]), key=posterior.misfit)
-    if found.log_noise >= np.log(SUSPICIOUS_NOISE):
+    # As a share of the runs' variance: under long length scales, the signal's is far more than that.
+    fitted = ParameterGP(points, gram, found)
+    if fitted.noise * fitted.signal * len(points) > SUSPICIOUS_NOISE * gram.trace():
         # What passes for noise may be quick variation along one axis. The evidence for the two can be a tie.
-        rows = np.where(np.eye(dimension, dtype=bool), np.log(SHORT_LENGTH), found.log_lengths).tolist()
-        shortened = [replace(found, log_lengths=row, log_noise=found.log_noise - 1) for row in rows]
-        rivals = [found, *map(posterior.descend, sorted(shortened, key=posterior.misfit)[:SHORTENED_AXES])]
-        found = min(rivals, key=lambda hyper: ParameterGP(points, gram, hyper).left_out_error())
+        rows = np.where(np.eye(dimension, dtype=bool), np.log(SHORT_LENGTH), np.minimum(found.log_lengths, 0))
+        shortened = [replace(found, log_lengths=row, log_noise=-4.0) for row in rows.tolist()]
+        rivals = map(posterior.descend, sorted(shortened, key=posterior.misfit)[:SHORTENED_AXES])
+        best = min((ParameterGP(points, gram, hyper) for hyper in rivals), key=ParameterGP.left_out_error)
+        found = best.hyper if best.left_out_error() < TIE * fitted.left_out_error() else found
     others = (posterior.descend(replace(found, family=name)) for name in FAMILIES if name != found.family)
     found = min([found, *others], key=posterior.misfit)
     plain = posterior.descend(replace(found, warps=[])) if found.warps else found

@@ -9,10 +9,12 @@ from gpytorch.kernels import ConstantKernel, MaternKernel
 from hypothesis import given
 from hypothesis import strategies as st
 
+from active_rmi import load_config
 from active_rmi.learner.gp import OFFSET_VARIANCE, Hyperparameters, ParameterGP
 from active_rmi.learner.gp_tuning import tune
 from active_rmi.learner.surrogates.local.kriging import Kriging, Neighbours
 from active_rmi.learner.uncertainty.belief import GaussianBelief
+from active_rmi.simulators import impact
 
 HYPER = Hyperparameters("matern", np.log([0.3, 0.7]).tolist(), float(np.log(1e-3)))
 
@@ -77,3 +79,15 @@ def test_informative_neighbours_are_distinct_and_leave_less_variance_than_the_ne
     plain, selected = (Kriging(known[index] - queries[:, None], 1e-4) for index in (nearest, chosen))
     assert selected.variance.mean() < 0.7 * plain.variance.mean()
     torch.testing.assert_close(selected.weights.sum(1), torch.ones(20))
+
+
+def test_noise_that_hides_behind_long_length_scales_is_doubted_too():
+    space = load_config("impact").space
+    points = space.sobol(64, 0)
+    runs = [
+        impact.simulate(space.from_unit(row), None, cells=64, rows=64, columns=16, frames=3) for row in points
+    ]
+    outputs = torch.as_tensor(np.array([run["density"].ravel() for run in runs], float))
+    centred = outputs - outputs.mean(dim=0)
+    found = tune(torch.as_tensor(points), centred @ centred.T, None, np.random.default_rng(0))
+    assert found.log_lengths[1] < -3 and found.log_noise < -3  # the grooves' number matters most

@@ -13,7 +13,7 @@ from active_rmi.learner.surrogates.neural.training import Trainer
 
 T, X = np.linspace(0, 1, 6), np.linspace(0, 1, 64)
 SPACE = {"start": {"low": 0.1, "high": 0.4}, "speed": {"low": 0.1, "high": 0.5}}
-SMALL, TINY = {"width": 24, "depth": 3, "steps": 400}, {"width": 4, "depth": 2, "steps": 5}
+SMALL, TINY = {"width": 24, "depth": 3, "steps": 1000}, {"width": 4, "depth": 2, "steps": 5}
 POINT = {"start": 0.22, "speed": 0.37}
 
 
