@@ -21,6 +21,7 @@ def simulate(params: dict[str, float], workdir: Path, **options: Any) -> dict[st
     """Run one impact, and return the axes t, x and y and the fields (t, y, x). Nothing goes in `workdir`.
 
     `options` are the fields of `Settings`. `params` holds b, q, s, and any numeric setting to override.
+    Where it holds knots of the free face, it may leave the grooves out.
     """
     groove, settings = resolve(params, options)
     from active_rmi.simulators.hydro.solver import Solver

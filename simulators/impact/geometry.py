@@ -1,5 +1,7 @@
 """The shape of the impactor and the target, in cm. The impact plane is x = 0."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from active_rmi.simulators.impact.settings import GrooveShape
@@ -16,6 +18,13 @@ def impact_side(y: np.ndarray, b: float, q: float, s: float, shape: GrooveShape 
     return b * np.maximum(wave, 0)
 
 
-def free_face(y: np.ndarray, thickness: float, amplitude: float, waves: float) -> np.ndarray:
-    """Where the target's copper ends."""
-    return thickness + amplitude * np.cos(2 * np.pi * waves * y / HEIGHT)
+def free_face(
+    y: np.ndarray, thickness: float, amplitude: float, waves: float, knots: Sequence[float] = ()
+) -> np.ndarray:
+    """Where the target's copper ends. `knots` are offsets at even steps from wall to wall."""
+    face = thickness + amplitude * np.cos(2 * np.pi * waves * y / HEIGHT)
+    if not any(knots):
+        return face
+    from scipy.interpolate import PchipInterpolator  # slow to import
+
+    return face + PchipInterpolator(np.linspace(0, HEIGHT, len(knots)), knots)(y)

@@ -70,15 +70,20 @@ class Plates:
     """The impactor and the target before its grooves are cut: all that b, q and s leave unchanged."""
 
     def __init__(
-        self, grids: tuple[int, int, int, float], thickness: float, amplitude: float, waves: float
+        self,
+        grids: tuple[int, int, int, float],
+        thickness: float,
+        amplitude: float,
+        waves: float,
+        knots: tuple[float, ...],
     ) -> None:
-        self.lattice = lattice = Lattice(*grids, reach=thickness + amplitude)
+        self.lattice = lattice = Lattice(*grids, reach=thickness + amplitude + max(knots))
         self.impactor_sites = slice(lattice.first_target_site)
         impactor_row = np.clip(
             (lattice.x[self.impactor_sites] + IMPACTOR_THICKNESS) / lattice.pitch + 0.5, 0, 1
         )
         self.impactor = np.tile(impactor_row.astype(np.float32), (len(lattice.y), 1))
-        self.target = lattice.fill_up_to(free_face(lattice.y_samples, thickness, amplitude, waves))
+        self.target = lattice.fill_up_to(free_face(lattice.y_samples, thickness, amplitude, waves, knots))
 
     @cached_property
     def image(self) -> np.ndarray:
@@ -99,6 +104,7 @@ class Layout:
             settings.target_thickness,
             settings.free_face_amplitude,
             settings.free_face_waves,
+            settings.knots,
         )
         self.lattice = lattice = self.plates.lattice
         self.grooves = lattice.fill_up_to(impact_side(lattice.y_samples, *groove, settings.groove_shape))

@@ -25,6 +25,9 @@ class Groove(NamedTuple):
     s: float  # phase
 
 
+NO_GROOVES = Groove(0, 0, 0)
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -40,6 +43,11 @@ class Settings(BaseModel):
     free_face_amplitude: float = Field(default=0.1, ge=0, le=0.5)
     free_face_waves: float = Field(default=10, ge=0, le=100)
     groove_shape: GrooveShape = "cosine"
+    # Offsets of the free face, at even steps from wall to wall. A spline through them is added to the ripple.
+    knot_1: float = Field(default=0, ge=-0.5, le=0.5)
+    knot_2: float = Field(default=0, ge=-0.5, le=0.5)
+    knot_3: float = Field(default=0, ge=-0.5, le=0.5)
+    knot_4: float = Field(default=0, ge=-0.5, le=0.5)
 
     copper: Material = COPPER
     lucite: Material = LUCITE
@@ -57,14 +65,22 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
-        if self.free_face_amplitude >= self.target_thickness:
-            raise ValueError("free_face_amplitude must be less than target_thickness")
+        if self.least_thickness <= 0:
+            raise ValueError("free_face_amplitude must be less than target_thickness, with any knot added")
         initial = self.copper.yield_strength if self.yield_strength is None else self.yield_strength
         if initial > self.copper.max_yield_strength:
             raise ValueError(
                 f"yield_strength exceeds copper.max_yield_strength ({self.copper.max_yield_strength} Mbar)"
             )
         return self
+
+    @property
+    def knots(self) -> tuple[float, ...]:
+        return self.knot_1, self.knot_2, self.knot_3, self.knot_4
+
+    @property
+    def least_thickness(self) -> float:
+        return self.target_thickness - self.free_face_amplitude + min(self.knots)
 
     def materials(self) -> tuple[Material, Material]:
         """Copper and Lucite, with the top-level settings applied."""
@@ -80,6 +96,8 @@ NUMERIC_SETTINGS = tuple(
 
 def resolve(params: Mapping[str, float], options: Mapping[str, Any]) -> tuple[Groove, Settings]:
     """Split a run's parameters into the groove and the settings that they override, and check both."""
+    if not set(Groove._fields) & set(params) and any(name.startswith("knot_") for name in params):
+        params = {**NO_GROOVES._asdict(), **params}
     if unknown := [name for name in params if name not in Groove._fields + NUMERIC_SETTINGS]:
         raise ValueError(
             f"Unknown parameter {', '.join(unknown)}: the impact takes b, q and s, "
@@ -103,7 +121,7 @@ def resolve(params: Mapping[str, float], options: Mapping[str, Any]) -> tuple[Gr
     for name, value in groove._asdict().items():
         if not math.isfinite(value):
             raise ValueError(f"Parameter {name} must be finite, not {value}.")
-    thinnest = settings.target_thickness - settings.free_face_amplitude
+    thinnest = settings.least_thickness
     if not 0 <= groove.b <= round(thinnest, 12):
         raise ValueError(
             f"Parameter b is {groove.b}, but must be from 0 to the target's least thickness, {thinnest:g}."

@@ -4,7 +4,9 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.interpolate import PchipInterpolator
 
+from active_rmi import load_config
 from active_rmi.simulators.hydro.materials import COPPER
 from active_rmi.simulators.impact import FIELDS, Settings, initial_state
 from active_rmi.simulators.impact.geometry import free_face, impact_side
@@ -194,3 +196,15 @@ def test_one_material_constant_can_be_changed_alone():
 def test_bad_input_is_named(function, params, options, message):
     with pytest.raises(ValueError, match=message):
         function(params, **options)
+
+
+@pytest.mark.parametrize(
+    "knots", [(0.25, -0.25, 0.25, -0.25), (-0.25, -0.25, -0.25, -0.25), (0, 0.1, -0.2, 0.25)]
+)
+def test_the_spline_face_passes_through_its_knots_and_stays_in_the_window(knots):
+    config = load_config("impact-spline")
+    result = run(dict(zip(config.space.names, knots, strict=True)), **config.simulator.options, cells=128)
+    thickness = result["density"][0].sum(axis=1) * np.diff(result["x"])[0] / COPPER.density - 1.5
+    np.testing.assert_allclose(np.interp([3, 6], result["y"], thickness), knots[1:3], atol=0.002)
+    np.testing.assert_allclose(thickness, PchipInterpolator([0, 3, 6, 9], knots)(result["y"]), atol=0.01)
+    assert result["t"][-1] == 15 and output_drifts(result)["mass"] < 1e-4
