@@ -28,6 +28,7 @@ def presets() -> list[str]:
 
 
 def load_config(source: ConfigSource) -> Config:
+    """Checked settings, from a `source` that is a preset's name, a TOML file or a dict."""
     if isinstance(source, Config):
         return source
     if isinstance(source, Mapping):

@@ -186,7 +186,7 @@ class Campaign(Predictor):
         return loop is not None
 
     def ask(self, count: int = 1) -> list[Run]:
-        """The next points to simulate, recorded as pending until `tell` hears of them."""
+        """The next `count` points to simulate, recorded as pending until `tell` hears of them."""
         if count < 1:
             raise InputError(f"Ask for 1 to {MAX_RUNS:,} points, not {count}.")
         check_runs(len(self.store.runs()) + count)
@@ -232,7 +232,12 @@ class Campaign(Predictor):
         return run
 
     def import_runs(self, source: Path | str, report: Report = silent) -> Imported:
-        """Add the runs of a folder in Professor's layout, or of a CSV of points and run folders."""
+        """Add runs that were made elsewhere.
+
+        Args:
+            source: A folder in Professor's layout, or a CSV of points and run folders. It is only read.
+            report: Is told of progress.
+        """
         manifest = self._checked_manifest()
         check_initial_state(self.config)
         importer = Importer(Path(source).expanduser(), self.config, self.store)
@@ -244,7 +249,7 @@ class Campaign(Predictor):
             return importer.add(report)
 
     def export(self, folder: Path | str) -> list[Path]:
-        """Write the completed runs in Professor's layout."""
+        """Write the completed runs to `folder` in Professor's layout, and list their files."""
         return export(self.store, Path(folder).expanduser())
 
     def export_model(self, folder: Path | str) -> ExportedModel:

@@ -57,7 +57,13 @@ class Checked:
 
 
 def check(config: ConfigSource, *, run: bool = False, executor: str | None = None) -> Checked:
-    """Raise InputError for a mistake in the set-up. With `run`, try one simulation, which must succeed."""
+    """Raise InputError for a mistake in the set-up.
+
+    Args:
+        config: A preset's name, a TOML file or a dict.
+        run: Try one simulation too, which must succeed.
+        executor: Where that runs.
+    """
     settings = override(load_config(config), execution={"executor": executor})
     checked = Checked(settings, settings.space.centre)
     check_learner(settings)

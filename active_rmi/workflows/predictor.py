@@ -41,7 +41,12 @@ class Predictor(ABC):
     def predict_many(
         self, points: Iterable[Mapping[str, object]], times: Sequence[float] | None = None
     ) -> Iterator[Prediction]:
-        """Predictions one at a time, so that any number fit in memory. All input is checked first."""
+        """Predictions one at a time, so that any number fit in memory. All input is checked first.
+
+        Args:
+            points: Each with a value for every parameter.
+            times: As for `predict`.
+        """
         checked = [self.config.space.parse(point) for point in points]
         if (layout := self.layout) is None:
             raise InputError(

@@ -69,9 +69,19 @@ def optimize(
     report: Report = silent,
     progress: Callable[[Progress], None] = lambda progress: None,
 ) -> Optimum:
-    """Search the model and simulate up to `confirm` of its best points; or else spend a `budget` on the goal.
+    """Find the point with the least value of a quantity. Every simulation joins the campaign.
 
-    The budget is the campaign's total, as in `Campaign.run`. Every simulation joins the campaign.
+    Args:
+        campaign: A Campaign, or its folder.
+        quantity: Its name in the config, `file.py:name`, or a function of the fields. By default, the first.
+        maximize: Seek the greatest value instead.
+        budget: Spend simulations on the goal until the campaign has so many in all.
+        confirm: With no budget, simulate up to so many of the model's best points.
+        workers: Simulations at a time.
+        executor: Where they run.
+        sync: Work in rounds, so that the seed fixes every point.
+        report: Is told of the search's progress.
+        progress: Is told of the loop's.
     """
     if budget is not None and confirm is not None:
         raise InputError("Give either --budget or --confirm. Every point of a budget is simulated already.")

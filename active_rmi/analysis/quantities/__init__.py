@@ -72,7 +72,17 @@ def quantities(
     executor: str | None = None,
     report: Report = silent,
 ) -> dict[str, QuantityReport]:
-    """Each quantity by name, with its errors and its values at `points`. By default, all in the config."""
+    """Each quantity by name, with its errors and its values.
+
+    Args:
+        campaign: A Campaign, or its folder.
+        which: Names in the config, `file.py:name`, or functions of the fields. By default, the config's.
+        points: Where to give values with 90% intervals.
+        held_out: A folder of runs, or how many fresh ones to simulate, on which to measure the errors.
+        workers: Simulations at a time.
+        executor: Where they run.
+        report: Is told of progress.
+    """
     campaign = opened(campaign)
     layout_of(campaign)
     config = override(campaign.config, execution={"workers": workers, "executor": executor})

@@ -19,7 +19,14 @@ def sensitivity(
     samples: int | None = None,
     report: Report = silent,
 ) -> "Sensitivity":
-    """The Sobol indices of a quantity, from `samples` × (parameters + 2) predictions."""
+    """The first-order and total Sobol indices of a quantity.
+
+    Args:
+        campaign: A Campaign, or its folder.
+        quantity: Its name in the config, `file.py:name`, or a function of the fields. By default, the first.
+        samples: A power of two. It costs so many × (parameters + 2) predictions.
+        report: Is told of progress.
+    """
     campaign = opened(campaign)
     layout_of(campaign)
     if samples is not None and not (FEWEST_SAMPLES <= samples <= MOST_SAMPLES and samples.bit_count() == 1):

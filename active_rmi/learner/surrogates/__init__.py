@@ -95,11 +95,11 @@ class Surrogate(ABC):
         return table_name(self.spec)
 
     def unsuited(self, data: Dataset) -> str | None:
-        """Why it cannot learn these runs, if so. `auto` then does without it."""
+        """Why it cannot learn `data`, if so. `auto` then does without it."""
         return None
 
     def restore(self, data: Dataset) -> None:
-        """Become again the model that `fit` made of these same runs, which left `state`."""
+        """Become again the model that `fit` made of this same `data`, which left `state`."""
         self.fit(data)
 
     def estimate(self, point: np.ndarray, selection: Selection, without: int | None = None) -> Estimate:
