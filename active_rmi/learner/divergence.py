@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from kornia.filters import spatial_gradient, spatial_gradient3d
 from torch import Tensor
 
 from active_rmi.data.domain import Domain
@@ -35,6 +34,8 @@ class Divergence(torch.nn.Module):
 
 
 def _derivative(values: Tensor, axis: int) -> Tensor:
+    from kornia.filters import spatial_gradient, spatial_gradient3d  # only flows on grids need it
+
     if values.ndim == 4:  # Kornia has central differences there, and no Sobel filter
         return spatial_gradient3d(values[:, None])[:, 0, axis]
     return spatial_gradient(values.reshape(len(values), 1, -1, values.shape[-1]))[:, 0, axis].view(

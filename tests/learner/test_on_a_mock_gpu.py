@@ -1,5 +1,7 @@
 """A mock GPU finds tensors that are mixed across devices, or handed to NumPy from one."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.weak import WeakIdKeyDictionary
 
 from active_rmi.learner.surrogates.generator import frames
+from benchmarks import gpu as check
 
 GPU, CPU = torch.device("cuda"), torch.device("cpu")
 MAY_MIX = {"copy_", "__getitem__", "__setitem__", "__set__", "_has_compatible_shallow_copy_type", "backward"}
@@ -69,3 +72,17 @@ def test_a_turn_of_the_loop_keeps_every_tensor_on_its_device(surrogate, streamed
         prediction = bench.learner.predict(bench.space.centre)
     assert gpu.operations > 100 and [proposal.origin for proposal in proposals] == ["hybrid"] * 2
     assert np.isfinite(prediction.std).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["pod-gp", "neural-field"])
+def test_the_check_for_a_real_gpu_runs_without_kornia(case, monkeypatch):
+    surrogate, table, tolerance = check.CASES[case]
+    runs, tests = check.simulated(10, 0, cells=12), check.simulated(2, 1, cells=12)
+    monkeypatch.setattr("active_rmi.learner.device.has_gpu", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
+    monkeypatch.setitem(sys.modules, "kornia.filters", None)
+    with MockGpu() as gpu:
+        record = check.compared(surrogate, table and table | {"steps": 4}, tolerance, runs, tests)
+        assert check.large_frame_seconds(16) > 0
+    assert record["passed"] and gpu.operations > 100
