@@ -41,7 +41,8 @@ class ScalarGP:
 
     def _tuned_on(self, runs: np.ndarray) -> ParameterGP:
         some = self._values[runs]
-        hyper = tune(self._points[runs], some.outer(some), None, np.random.default_rng(0))
+        # One number for each run is too little to fit warps on: its intervals would be too narrow.
+        hyper = tune(self._points[runs], some.outer(some), None, np.random.default_rng(0), warp=False)
         return ParameterGP(self._points, self._values.outer(self._values), hyper)
 
     def _moments(
