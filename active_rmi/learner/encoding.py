@@ -23,6 +23,7 @@ from active_rmi.learner.jit import by_rows, jit
 from active_rmi.learner.statistics import FieldStatistics
 
 FLOOR_SHARE = 0.1  # below this share of its least value, a positive field is bent to stay above zero
+DEEPEST = 1e3  # times below that, so that float32 does not round it to zero
 UNDERSHOOT = 1e-3  # a density that a simulator takes further below zero than this is a perturbation
 FAINT = 1e-3  # of the largest density: less than this, in an inexact field, is taken for a vacuum
 LARGE_OFFSET = 4  # a field this many ranges from zero is centred
@@ -252,7 +253,7 @@ def _decode(
             elif floor > 0:  # it goes on falling, so that a search for its least value is not misled
                 for i in range(len(into)):
                     value = own[i] * scale + offset
-                    into[i] = value if value > floor else floor / (2 - value / floor)
+                    into[i] = value if value > floor else floor / min(2 - value / floor, DEEPEST)
             else:
                 for i in range(len(into)):
                     into[i] = max(own[i] * scale + offset, floor)
