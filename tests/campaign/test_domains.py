@@ -31,7 +31,10 @@ def smooth(p, x, y=0):
     return p["a"] * np.sin(p["k"] * x + y)
 
 
-@pytest.mark.parametrize("problem", problems.PROBLEMS)
+@pytest.mark.parametrize(
+    "problem",
+    [pytest.param(p, marks=[pytest.mark.slow] * (p is not problems.mesh)) for p in problems.PROBLEMS],
+)
 def test_each_kind_goes_through_every_command(cli, tmp_path, problem):
     parameters = "[parameters]\na = { low = 1, high = 2 }\nk = { low = 1, high = 3 }\n"
     (tmp_path / "model.py").write_text(

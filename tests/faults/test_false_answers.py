@@ -203,6 +203,7 @@ def test_saved_errors_belong_to_their_runs_whatever_order_they_arrived_in():
         assert model.data.error(predicted, model.data.truth(run)) == pytest.approx(error)
 
 
+@pytest.mark.slow
 def test_a_model_along_columns_is_exported_by_the_process_that_fitted_it(tmp_path):
     simulator = {"initial_state": f"{toys.__file__}:front_start", "options": {"along": "x"}}
     campaign, bench = (
