@@ -38,6 +38,7 @@ def test_equal_strategies_are_seldom_called_different(seeds):
     assert verdicts.count("no difference") >= 184
 
 
+@pytest.mark.slow
 def test_live_campaigns_on_ray_share_every_simulation_and_resume(cli, tmp_path):
     config = toy_file(tmp_path, extra=f"options = {{ log = '{tmp_path}/log' }}")
     command = (

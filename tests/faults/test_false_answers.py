@@ -74,6 +74,7 @@ def test_a_field_that_is_positive_in_every_run_stays_so(shocked):
     assert min(prediction["pressure"].min() for prediction in shocked[0]) > 0
 
 
+@pytest.mark.slow
 def test_a_wrong_axis_that_was_chosen_on_few_runs_is_not_kept(monkeypatch):
     looped, fresh = (Bench(toys.front, FRONT, toys.front_start, surrogate="local-gp") for _ in range(2))
     points, choose = looped.design(20), tuning.choose_structure

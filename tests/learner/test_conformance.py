@@ -106,6 +106,7 @@ def test_the_manuals_surrogate_is_short_and_conforms(spline):
     assert check_surrogate(spline, smoothing=1e-9) == EVERY
 
 
+@pytest.mark.slow
 def test_the_manuals_surrogate_works_in_every_command(cli, tmp_path, spline):
     (tmp_path / "peak.py").write_text("def peak(fields):\n    return fields['height'][-1].mean()\n")
     (tmp_path / "c.toml").write_text(

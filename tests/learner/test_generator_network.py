@@ -151,6 +151,7 @@ def test_a_penalty_without_flow_fields_is_refused():
         Continuity(LAYOUT, {"density": "density"})
 
 
+@pytest.mark.slow
 def test_the_penalty_lowers_the_violation_and_the_ramp_holds_it_back(tmp_path):
     violations = []
     for index, settings in enumerate([{"penalty": 1e-9}, {"penalty": 1}, {"penalty": 1, "ramp": 1}]):

@@ -53,6 +53,7 @@ def test_every_strategy_spreads_its_points_with_it():
         ) == 3
 
 
+@pytest.mark.slow
 def test_it_retrains_from_its_last_weights_and_never_on_a_held_out_run():
     made = bench(8, steps=200, refresh=0.1)
     first, points = stage(made), made.design(6, seed=2)

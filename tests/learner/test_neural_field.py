@@ -130,6 +130,7 @@ def test_training_follows_what_a_simulation_costs(tmp_path, trainings, monkeypat
     assert trainings[-1][2] == 20
 
 
+@pytest.mark.slow
 def test_it_resumes_to_the_same_points_exports_small_and_outlives_its_weights(tmp_path):
     config = toy_config() | {"learner": {"surrogate": "neural-field", "neural-field": TINY}}
     whole = Campaign(tmp_path / "whole", config).run(14, executor="local", sync=True).status
@@ -146,6 +147,7 @@ def test_it_resumes_to_the_same_points_exports_small_and_outlives_its_weights(tm
     assert np.isfinite(Campaign.open(campaign.folder).predict(point).std).all()
 
 
+@pytest.mark.slow
 def test_auto_chooses_it_where_it_wins():
     rivals = bench(12, surrogate="auto", auto={"members": ["pod-gp", "neural-field"]})
     assert rivals.learner.model().surrogate.state["shares"].get("neural-field", 0) >= 0.8
