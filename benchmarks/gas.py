@@ -1,94 +1,105 @@
-"""The neural field in live campaigns on the plane gas presets, beside POD + GP and EZyRB on Sobol designs.
+"""Live campaigns where shocks move: with the defaults, on Sobol points, and without physics, beside the peers.
 
     python -m benchmarks.gas [SEEDS]
 
-Measurements are kept in .cache/gas/ so that it resumes: delete that folder after a change.
+It takes one core, and several copies share the work. Measurements are kept in .cache/campaigns/ so that it
+resumes: delete that folder after a change.
 """
 
 import sys
-import time
-from collections.abc import Callable
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from active_rmi import Campaign, load_config
-from active_rmi.config import override
-from active_rmi.data.arrays import read_arrays
 from active_rmi.data.sample import Sample
-from active_rmi.io.atomic import read_json, write_json
-from active_rmi.learner.scoring import evaluate, measure
-from active_rmi.simulators import gas
-from active_rmi.workflows.learners import new_learner
+from active_rmi.learner.scoring import measure
+from benchmarks.campaigns import cached, in_rounds, learner_of
 from benchmarks.ezyrb_peer import ezyrb_errors
 from benchmarks.results import RESULTS, save
-from benchmarks.runs import CACHE, design
+from benchmarks.runs import design
+from benchmarks.trust.problems import problem
+from benchmarks.trust.trials import STOPS, campaign
 
-FOLDER = CACHE / "gas"
-PRESETS, BUDGETS, PEER_SIZES, HELD_OUT = ("shock-bubble", "blast-wave"), (16, 32), (16, 32, 256, 1024), 128
+PRESETS, MESH, MESH_SEEDS = ("shock-bubble", "blast-wave"), "quadrants", 2
+BUDGETS, PEER_SIZES, FNO_TUNING_SECONDS = (16, 32), (16, 32, 256, 1024), 15
+WAYS = {
+    "default": {},
+    "sobol": {"strategy": "sobol"},
+    "no-physics": {"strategy": "benchmarks.ablation:without_physics", "neural-field": {"penalty": 0}},
+}
 
 
 @cache
-def simulated(preset: str, name: str, count: int) -> list[Sample]:
-    """A run takes less time than storing it would."""
-    config = load_config(preset)
-    points = map(config.space.from_unit, design(config, name, count))
-    return [Sample.of(p, read_arrays(gas.simulate(p, Path(), **config.simulator.options))) for p in points]
+def pool(name: str, which: str = "pool", count: int = PEER_SIZES[-1]) -> list[Sample]:
+    case = problem(name)
+    return [case.simulate(case.config.space.from_unit(row)) for row in design(case.config, which, count)]
 
 
-def fitted(preset: str, surrogate: str, size: int):
-    learner = new_learner(override(load_config(preset), learner={"surrogate": surrogate}))
-    runs = simulated(preset, "pool", PEER_SIZES[-1])[:size]
-    learner.tell(runs[0].layout, runs)
-    return learner.model()
+def fitted(name: str, surrogate: str, runs: list[Sample]):
+    return learner_of(problem(name).config, runs, surrogate=surrogate).model()
 
 
-def mean_error(model, tests: list[Sample]) -> float:
-    return float(measure(model.data, model.means([test.params for test in tests]), tests).by_run.mean())
+def errors(model, tests: list[Sample]) -> np.ndarray:
+    return measure(model.data, model.means([test.params for test in tests]), tests).by_run
 
 
-def peers(preset: str, size: int) -> dict:
-    model, tests = fitted(preset, "pod-gp", size), simulated(preset, "held-out", HELD_OUT)
-    errors = ezyrb_errors(model.data, tests, model.surrogate.gp.hyper)
-    record = {"pod-gp": mean_error(model, tests), "ezyrb": min(errors.values())}
-    return record | ({"auto": mean_error(fitted(preset, "auto", size), tests)} if size in BUDGETS else {})
+def live(name: str, way: str, seed: int) -> dict:
+    case, record = problem(name), {}
+    learner = learner_of(case.config, seed=seed, **WAYS[way])
+    for runs, seconds in in_rounds(
+        learner, case.config, case.simulate, STOPS[: STOPS.index(BUDGETS[-1]) + 1]
+    ):
+        if len(runs) in BUDGETS:
+            found = errors(learner.model(), case.runs)
+            record[len(runs)] = {"mean_error": found.mean(), "worst_error": found.max(), "seconds": seconds}
+    return record
 
 
-def live(preset: str, strategy: str, seed: int, budget: int) -> dict:
-    """Each budget carries on from the one before."""
-    campaign, began = (
-        Campaign(FOLDER / f"{preset}-{strategy}-{seed}", preset, strategy=strategy, seed=seed),
-        time.time(),
-    )
-    assessment = campaign.run(budget, executor="local").status.assessment
-    seconds, scores = time.time() - began, evaluate(campaign.model(), simulated(preset, "held-out", HELD_OUT))
-    return {name: getattr(scores, name) for name in ("mean_error", "worst_error", "coverage")} | {
-        "correlation": scores.correlations["estimated_error"],
-        "estimate": assessment.space_error,
-        "seconds": seconds,
+def peers(name: str, size: int) -> dict:
+    model, tests = fitted(name, "pod-gp", pool(name)[:size]), problem(name).runs
+    return {
+        "pod-gp": errors(model, tests).mean(),
+        "ezyrb": min(ezyrb_errors(model.data, tests, model.surrogate.gp.hyper).values()),
     }
 
 
-def measured(work: Callable[..., dict], *terms: object) -> dict:
-    file = FOLDER / f"{'-'.join(map(str, terms))}.json"
-    if not file.exists():
-        write_json(file, work(*terms))
-        print(*terms, read_json(file), flush=True)
-    return read_json(file)
+def fno(name: str) -> dict:
+    """On the first seed's runs, for as long as that whole campaign took."""
+    from benchmarks.fno_peer import SETTINGS, fno_error
+
+    case, ours = problem(name), cached(campaign, name, 0)
+    tuning = (
+        fitted(name, "pod-gp", pool(name, "tuning-pool", BUDGETS[0])).data,
+        pool(name, "tuning-held-out", 16),
+    )
+    best = min(SETTINGS, key=lambda settings: fno_error(*tuning, FNO_TUNING_SECONDS, *settings))
+    record = {"settings": best}
+    for size in BUDGETS:
+        data, own = (
+            fitted(name, "pod-gp", list(map(case.simulate, ours["points"][:size]))).data,
+            ours[str(size)],
+        )
+        record[size] = {
+            "fno": fno_error(data, case.runs, own["seconds"], *best),
+            "ours": own["mean_error"],
+            "seconds": own["seconds"],
+        }
+    return record
 
 
 def picture() -> None:
     """A late frame of the held-out run at which POD + GP has its median error."""
-    tests, models = simulated(PRESETS[0], "held-out", HELD_OUT), partial(fitted, PRESETS[0], size=BUDGETS[0])
-    pod, neural = models("pod-gp"), models("neural-field")
-    errors = measure(pod.data, pod.means([test.params for test in tests]), tests).by_run
-    run = tests[np.argsort(errors)[len(tests) // 2]]
+    tests, models = (
+        problem(PRESETS[0]).runs,
+        partial(fitted, PRESETS[0], runs=pool(PRESETS[0], count=BUDGETS[0])),
+    )
+    pod, ours = models("pod-gp"), models("auto")
+    run = tests[np.argsort(errors(pod, tests))[len(tests) // 2]]
     shown = {
         "Simulated": pod.data.fields(run),
         f"POD + GP, from {BUDGETS[0]} runs": pod.fields(run.params),
-        "The neural field, from the same runs": neural.fields(run.params),
+        "Ours, from the same runs": ours.fields(run.params),
     }
     figure, truth = Figure(figsize=(10.5, 3.5), layout="constrained"), shown["Simulated"]["density"][-2]
     for panel, (title, fields) in zip(figure.subplots(1, 3), shown.items(), strict=True):
@@ -101,18 +112,23 @@ def picture() -> None:
 
 
 def main(seeds: int = 5) -> None:
-    FOLDER.mkdir(exist_ok=True)
     record: dict = {}
-    for seed in range(seeds):
-        for preset in PRESETS:
-            for strategy in ("hybrid", "sobol"):
-                for budget in BUDGETS:
-                    record.setdefault(f"{preset} {strategy} {budget}", []).append(
-                        measured(live, preset, strategy, seed, budget)
+    for name, way, seed in ((n, w, s) for s in range(seeds) for n in (*PRESETS, MESH) for w in WAYS):
+        if name != MESH or seed < MESH_SEEDS:
+            # The suite of benchmarks.trust has these very campaigns.
+            found = (
+                cached(campaign, name, seed)
+                if way == "default" and name != MESH
+                else cached(live, name, way, seed)
+            )
+            for size in BUDGETS if found else ():
+                for key in ("mean_error", "worst_error", "seconds"):
+                    record.setdefault(f"{name} {way} {size}", {}).setdefault(key, []).append(
+                        found[str(size)][key]
                     )
-    record |= {
-        f"{preset} peers {size}": measured(peers, preset, size) for preset in PRESETS for size in PEER_SIZES
-    }
+    for name in (*PRESETS, MESH):
+        record |= {f"{name} peers {size}": cached(peers, name, size) for size in PEER_SIZES}
+    record |= {f"{name} fno": cached(fno, name) for name in PRESETS}
     save("gas", record)
     picture()
 

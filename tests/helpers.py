@@ -19,6 +19,7 @@ from active_rmi.testing.problems import design
 TOYS = Path(__file__).with_name("toys.py")
 WAVE = {"a": {"low": 1.0, "high": 2.0}, "k": {"low": 1.0, "high": 4.0}}
 FRONT = {"depth": {"low": 0.03, "high": 0.1}, "k": {"low": 10, "high": 40}, "phase": {"low": 0, "high": 3}}
+QUICK = {"auto": {"members": ["local-gp", "pod-gp"]}}  # a network would take most of the tests' time
 COMMAND = [sys.executable, "-m", "active_rmi"]
 
 
@@ -72,9 +73,10 @@ def alive(pid):
 
 
 class Bench:
-    """A learner, and a simulator that runs in this process."""
+    """A learner, and a simulator that runs in this process. Unless a surrogate is named, it has the GPs alone."""
 
     def __init__(self, simulate, parameters=WAVE, initial_state=None, physics=None, **settings):
+        settings = settings if "surrogate" in settings else QUICK | settings
         self.space = load_config({"parameters": parameters}).space
         self.learner = Learner(
             self.space, LearnerSettings(**settings), Physics(**physics or {}), initial_state

@@ -5,7 +5,7 @@ from scipy.stats import t
 
 from active_rmi.learner.model import Model
 from active_rmi.learner.pool import CandidatePool
-from active_rmi.learner.uncertainty.cross_validation import COVERAGE
+from active_rmi.learner.uncertainty.calibration import COVERAGE
 from active_rmi.learner.uncertainty.error_model import UNCERTAINTY
 
 PROBES = 8

@@ -9,11 +9,12 @@ from pydantic import AfterValidator, ConfigDict, Field, JsonValue, ValidationInf
 from active_rmi.config.execution import Execution
 from active_rmi.config.quantities import Quantities
 from active_rmi.config.values import Duration, Lines, Plugin, Text, Words, plugin_spec
+from active_rmi.data.laws import Law
 from active_rmi.data.output import Output
 from active_rmi.data.section import Section
 from active_rmi.data.space import Parameter, Space
 
-MAX_PARAMETERS = 64
+MAX_PARAMETERS, MAX_LAWS = 64, 64
 
 
 def _config_folder(given: str, info: ValidationInfo) -> str:
@@ -62,6 +63,7 @@ class Physics(Section):
 
     roles: dict[Role, str] = Field(default_factory=dict)
     conserved: list[Total] = Field(default=list(get_args(Total)))
+    laws: dict[str, Law] = Field(default_factory=dict, max_length=MAX_LAWS)
     indicators: list[Plugin] = Field(default_factory=list)
 
 

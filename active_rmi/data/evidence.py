@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from active_rmi.data.fields import Fields
+from active_rmi.data.laws import Laws
 from active_rmi.data.space import Params
 
 
@@ -24,6 +25,7 @@ class Evidence:
         initial_state: Each field's first frame, as the simulator gives it. Empty if it gives none.
         roles: Which field is density, velocity_x, velocity_y and velocity_z, where there is one.
         conserved: The totals that the problem conserves.
+        laws: Its conservation laws.
     """
 
     params: Params
@@ -34,6 +36,7 @@ class Evidence:
     initial_state: Mapping[str, np.ndarray]
     roles: Mapping[str, str]
     conserved: Collection[str]
+    laws: Laws | None = None
 
     def role(self, role: str) -> np.ndarray | None:
         """The field in this role, as in `Fields.values`: (t, y, x), with one row in one dimension."""

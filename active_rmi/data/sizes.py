@@ -22,10 +22,12 @@ def subsample_frames(layout: Layout) -> np.ndarray:
     return np.unique(np.concatenate([[0], firsts, firsts + 1]).clip(0, count - 1))
 
 
-def subsample_cells(layout: Layout, runs: int) -> int:
+def subsample_cells(layout: Layout, frames: int, runs: int) -> int:
     """The most cells to keep. It changes only as the runs double, since a change means reading all again."""
-    values = min(MOST_RUN_VALUES, MOST_VALUES >> max(runs - 1, 0).bit_length())
-    return max(1, values // (len(subsample_frames(layout)) * len(layout.names)))
+    # Every frame of a long history says as much with fewer cells.
+    most = MOST_RUN_VALUES if frames == len(subsample_frames(layout)) else SMALL_RUN_VALUES
+    values = min(most, MOST_VALUES >> max(runs - 1, 0).bit_length())
+    return max(1, values // (frames * len(layout.names)))
 
 
 def least_memory(layout: Layout, runs: int) -> float:

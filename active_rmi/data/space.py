@@ -110,6 +110,11 @@ class Space:
         named = zip(self.parameters.items(), row, strict=True)
         return {name: parameter.from_unit(unit, clip) for (name, parameter), unit in named}
 
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        """Rows of the unit cube, (..., dimension), in the user's own units."""
+        flat = [list(self.from_unit(row, clip=False).values()) for row in rows.reshape(-1, self.dimension)]
+        return np.array(flat, dtype=float).reshape(rows.shape)
+
     def snap(self, rows: np.ndarray) -> np.ndarray:
         """The nearest rows that can be simulated: inside the bounds, with integers whole."""
         return self.to_unit(self.from_unit(row) for row in rows)

@@ -9,8 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from active_rmi.config.schema import Role
+from active_rmi.config import Physics
 from active_rmi.data.fields import Fields, InitialState, Layout
+from active_rmi.data.laws import Laws
 from active_rmi.data.run import point_key
 from active_rmi.data.sample import Sample
 from active_rmi.data.sizes import subsample_cells, subsample_frames
@@ -19,7 +20,7 @@ from active_rmi.data.threads import in_threads
 from active_rmi.learner.encoding import Encoding, find_roles
 from active_rmi.learner.initial_states import InitialStates
 from active_rmi.learner.logarithms import spans_decades, suits_logarithm
-from active_rmi.learner.measure import cell_sums, field_means, relative_error
+from active_rmi.learner.measure import ALIKE, cell_sums, field_means, relative_error
 from active_rmi.learner.reader import SampleReader
 from active_rmi.learner.selection import FrameCache, Selection
 from active_rmi.learner.statistics import FieldStatistics
@@ -36,6 +37,7 @@ class Dataset:
         layout: The fields, times and domain onto which every run is brought.
         samples: The runs.
         points: (runs, dimension): their rows of the unit cube.
+        laws: The conservation laws that the fields obey.
         initial_state: From a row of the unit cube to (cells,) arrays by name. Empty if there is none.
         subsample: A dozen frames, and on a large domain some of the cells: as much as fitting needs.
         subsample_layout: The times and domain of those alone.
@@ -48,19 +50,16 @@ class Dataset:
         layout: Layout,
         samples: Iterable[Sample],
         initial_state: InitialState | None = None,
-        roles: Mapping[Role, str] | None = None,
+        physics: Physics | None = None,
     ) -> None:
         self.space, self.layout = space, layout
-        self.roles = find_roles(layout.names, roles or {})
+        physics = physics or Physics()
+        self.roles = find_roles(layout.names, physics.roles)
+        self.laws = Laws(physics.laws, layout, self.roles, space.names)
         self.all_frames = np.arange(len(layout.t))
         self._hold(samples)
         self.initial_state = InitialStates(initial_state, space, layout, [s.layout for s in self.samples])
-        frames = subsample_frames(layout)
-        cells, domain = layout.domain.subsample(subsample_cells(layout, len(self)))
-        self.subsample = Selection(frames, None if len(cells) == layout.domain.size else cells)
-        self.subsample_layout = replace(layout.at(frames), domain=domain)
-        nearest = np.searchsorted((frames[1:] + frames[:-1]) / 2, self.all_frames)
-        self.frame_weights = np.bincount(nearest) / len(nearest)
+        self._keep(subsample_frames(layout))
         self._saved: tuple[frozenset[str], Mapping[str, Any]] | None = None
         self._earlier: Dataset | None = None
 
@@ -88,6 +87,13 @@ class Dataset:
         subset._hold([self.samples[run] for run in runs])
         subset._earlier = self
         return subset
+
+    def on_every_frame(self) -> Self:
+        """The same, with a subsample that has every frame, and fewer cells to make room."""
+        dense = copy(self)
+        dense._hold(self.samples)
+        dense._keep(self.all_frames)
+        return dense
 
     def spread_runs(self, count: int, among: Sequence[int] | None = None) -> list[int]:
         """Up to `count` runs, evenly spaced among all or among the given ones."""
@@ -148,6 +154,15 @@ class Dataset:
         return relative_error(field_means(sums, self.frame_weights), self.ranges)
 
     @cached_property
+    def varying(self) -> np.ndarray:
+        """(frames, fields, cells) of the subsample: where the runs differ by more than rounding."""
+        fields = len(self.layout.names)
+        return (
+            np.ptp(self._subsample_table, axis=0)[:, :fields] * self.encoding.importance[:fields, None]
+            > ALIKE
+        )
+
+    @cached_property
     def encoding(self) -> Encoding:
         return Encoding(self.layout, self.roles, self.statistics)
 
@@ -180,8 +195,16 @@ class Dataset:
         self.keys = sorted(by_key, key=lambda key: (point_key(by_key[key].params), key))
         self.samples = tuple(by_key[key] for key in self.keys)
         self.points = self.space.to_unit(sample.params for sample in self.samples)
-        for cached in ("_subsample_table", "_frames"):
+        for cached in ("_subsample_table", "_frames", "varying"):
             self.__dict__.pop(cached, None)
+
+    def _keep(self, frames: np.ndarray) -> None:
+        layout = self.layout
+        cells, domain = layout.domain.subsample(subsample_cells(layout, len(frames), len(self)))
+        self.subsample = Selection(frames, None if len(cells) == layout.domain.size else cells)
+        self.subsample_layout = replace(layout.at(frames), domain=domain)
+        nearest = np.searchsorted((frames[1:] + frames[:-1]) / 2, self.all_frames)
+        self.frame_weights = np.bincount(nearest) / len(nearest)
 
     def _reference(self, samples: Sequence[Sample], fills: np.ndarray) -> np.ndarray:
         """A first frame, with each field from the first of these runs that has it."""

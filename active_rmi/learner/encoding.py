@@ -28,7 +28,7 @@ UNDERSHOOT = 1e-3  # a density that a simulator takes further below zero than th
 FAINT = 1e-3  # of the largest density: less than this, in an inexact field, is taken for a vacuum
 LARGE_OFFSET = 4  # a field this many ranges from zero is centred
 FARTHEST_HOLE = 0.25  # of the domain's size
-STD_FLOOR = 1e-6  # of the range: float32 resolves no better
+STD_FLOOR = 1e-7  # of the range: float32 resolves no better
 
 Cells = np.ndarray | None  # rising indices, or None for all
 

@@ -69,6 +69,30 @@ class ParameterGP:
         residuals = self.precision / self.precision.diagonal()[:, None]
         return float(((residuals @ self._gram) * residuals).sum(1).clamp_min(0).sqrt().mean())
 
+    def distances(self, queries: Tensor) -> Tensor:
+        """(queries, runs), in length scales."""
+        return torch.cdist(
+            *(warped(points, self._warps) / self._lengths for points in (queries, self.points))
+        )
+
+    def innovations(self, runs: Tensor, without: int | None = None) -> tuple[Tensor, Tensor]:
+        """What is missed of each of these runs when it is left out, over the std that the kernel expects.
+
+        Args:
+            runs: Their indices.
+            without: One more run, which is left out as well.
+
+        Returns:
+            Each miss as weights on the runs, (runs, all runs), and its size.
+        """
+        rows, used = self.precision[runs], torch.ones(len(self.points), dtype=torch.float64)
+        if without is not None:
+            rows = rows - rows[:, without, None] * self.precision[without] / self.precision[without, without]
+            used[without] = 0
+        rows = rows / rows[torch.arange(len(runs)), runs, None].clamp_min(1e-3).sqrt()
+        rows = (rows - rows.sum(dim=1, keepdim=True) / used.sum()) * used
+        return rows, ((rows @ self._gram) * rows).sum(dim=1).clamp_min(0).sqrt()
+
     def covariance(self, queries: Tensor) -> Tensor:
         """The joint posterior, as a share of the signal's variance."""
         explained = torch.linalg.solve_triangular(self._factor, self.prior(self.points, queries), upper=False)

@@ -66,6 +66,14 @@ def tune(
     return min(plain, found, key=posterior.misfit)
 
 
+def retune(points: Tensor, gram: Tensor, start: Hyperparameters) -> Hyperparameters:
+    """On some of the runs that gave `start`, whose Gram matrix need not be centred again. It is quicker."""
+    gram = gram - gram.mean(dim=0) - gram.mean(dim=1, keepdim=True) + gram.mean()
+    posterior = _Posterior(points, gram)
+    plain = Hyperparameters("matern", [0.0] * len(start.log_lengths), -10.0)
+    return min(map(posterior.descend, [start, plain]), key=posterior.misfit)
+
+
 class _Posterior:
     def __init__(self, points: Tensor, gram: Tensor) -> None:
         variances, modes = torch.linalg.eigh(gram / gram.trace().clamp_min(1e-300))

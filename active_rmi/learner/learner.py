@@ -19,12 +19,14 @@ from active_rmi.data.sample import Sample
 from active_rmi.data.space import Params, Space
 from active_rmi.errors import ActiveRmiError, InputError
 from active_rmi.io.sources import digest, plugin_version
+from active_rmi.learner.checks import Checks
 from active_rmi.learner.context import TrainingContext
 from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.indicators import load_indicators
 from active_rmi.learner.menu import Choice, Menu
 from active_rmi.learner.model import Model
 from active_rmi.learner.pool import CandidatePool
+from active_rmi.learner.skipped_frames import skipped_frames_matter
 from active_rmi.learner.strategies import Strategy
 from active_rmi.learner.strategies.sobol import sobol
 from active_rmi.learner.surrogates import build
@@ -33,10 +35,10 @@ from active_rmi.learner.uncertainty.failures import FailureModel
 from active_rmi.learner.uncertainty.validation import Validation
 
 FEWEST_RUNS = 3  # for a model, and for cross-validating it
-STATE_VERSION = 3
+STATE_VERSION = 4
 NUMERICAL = (ArithmeticError, np.linalg.LinAlgError, torch.linalg.LinAlgError)  # more runs may cure these
 LASTING = ("history", "memory")  # the parts of a state that no refit could rebuild
-FITTING, CHOOSING, FAILURES = range(3)  # separate streams of random numbers
+FITTING, CHOOSING, FAILURES, FRAMES = range(4)  # separate streams of random numbers
 
 
 class NoModelError(InputError):
@@ -125,6 +127,7 @@ class Learner:
         budget: int = 0,
         pool: list[Params] | None = None,
         strategy: Strategy | None = None,
+        tolerance: float | None = None,
     ) -> list[Proposal]:
         """The next points. There are fewer only when none is left.
 
@@ -134,6 +137,7 @@ class Learner:
             budget: The campaign's total, for strategies that plan ahead.
             pool: The only points that may be chosen.
             strategy: Stands in for the campaign's own. Its `__name__` is the points' origin.
+            tolerance: Once the error's bound nears this, a few points are random, to check it.
         """
         ended = {point_key(s.params): s.params for s in self._samples.values()}
         unseen = [
@@ -151,11 +155,15 @@ class Learner:
             memory=self._state.setdefault("memory", {}),
         )
         proposals: list[Proposal] = []
+        checks = self._checks()
         while len(proposals) < count and not menu.pool.exhausted:
-            origin, choice = self._choose(menu, strategy)
+            checking = tolerance is not None and checks.are_due(self.assess(), tolerance)
+            origin, choice = ("check", checks.draw(menu)) if checking else self._choose(menu, strategy)
             point = menu.pool.settle(choice.point, menu.rng)
             proposals.append(Proposal(menu.pool.params(point), origin, choice.scores))
             menu.take(point)
+            if checking:
+                checks.add(proposals[-1].params)
         return proposals
 
     def assess(self) -> Assessment | None:
@@ -166,7 +174,8 @@ class Learner:
             return None
         if "assessment" not in self._state:
             with self._blaming_the_surrogate():
-                self._state["assessment"] = asdict(assess(model, self.settings.seed))
+                checked = {"checked_error": self._checks().error(model.data, model.validation)}
+                self._state["assessment"] = asdict(assess(model, self.settings.seed)) | checked
             self._state["validation"] = model.validation.to_json()
             if self._state["assessment"] not in (history := self._state.get("history", []))[-1:]:
                 self._state["history"] = [*history, self._state["assessment"]]
@@ -202,14 +211,18 @@ class Learner:
     def _fit(self) -> Model:
         assert self._layout is not None
         saved = self._state if self._state.get("layout") == self._layout.digest else {}
-        data = Dataset(
-            self.space, self._layout, self._samples.values(), self._initial_state, self._physics.roles
-        )
-        data = self._data = data.resuming(saved.get("runs", ()), saved.get("statistics", {}), self._data)
+        data = Dataset(self.space, self._layout, self._samples.values(), self._initial_state, self._physics)
+        data = data.resuming(saved.get("runs", ()), saved.get("statistics", {}), self._data)
+        unchanged, check_runs = saved.get("runs") == data.keys, self._checks().runs(data)
+        frames = saved.get("frames", {"every": False, "tested_on": 0, "with_checks": False})
+        due = len(data) >= 2 * frames["tested_on"] or bool(check_runs) > frames["with_checks"]
+        if due and not (unchanged or frames["every"]):
+            every = skipped_frames_matter(data, self._rng(FRAMES, len(data)))
+            frames = {"every": every, "tested_on": len(data), "with_checks": bool(check_runs)}
+        data = self._data = data.on_every_frame() if frames["every"] else data
         surrogate = build(self.settings.surrogate, self.context)
         if reason := surrogate.unsuited(data):
             raise UnsuitedError(reason)
-        unchanged = saved.get("runs") == data.keys
         surrogate.prepared(data, copy.deepcopy(saved.get("surrogate", {})), self._rng(FITTING, len(data)))
         try:
             (surrogate.restore if unchanged else surrogate.fit)(data)
@@ -219,10 +232,11 @@ class Learner:
         self.trouble = None
         failures = FailureModel(data.points, self.space.to_unit(self.failed), self._rng(FAILURES, len(data)))
         model = Model(surrogate, self._physics, self._indicators, failures)
+        model.check_runs = check_runs
         if not unchanged:
             self._state = {k: v for k, v in self._state.items() if k not in ("assessment", "validation")}
             self._state |= {"layout": self._layout.digest, "runs": data.keys, "surrogate": surrogate.state}
-            self._state["statistics"] = data.statistics.to_json()
+            self._state |= {"statistics": data.statistics.to_json(), "frames": frames}
         elif "validation" in self._state:
             model.validation = Validation.from_json(self._state["validation"])
         return model
@@ -256,6 +270,9 @@ class Learner:
         except Exception as error:
             raise InputError(f"The strategy {name} failed: {error!r}") from error
         return name, choice
+
+    def _checks(self) -> Checks:
+        return Checks(self._state.setdefault("memory", {}), len(self._samples), self.failed)
 
     def _rng(self, stream: int, step: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, stream, step])

@@ -10,6 +10,8 @@ import numpy as np
 
 # A field whose range is below this share of its size varies only by rounding.
 SINGLE_ROUNDING, DOUBLE_ROUNDING = 1e-6, 1e-11
+ALIKE = 1e-6  # of the range: runs that differ by less in a cell do not vary there
+INTERFACE_JUMP = 0.1  # of the range, between a cell's neighbours
 
 
 @dataclass(frozen=True, eq=False)

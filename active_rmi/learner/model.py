@@ -18,6 +18,7 @@ from active_rmi.learner.indicators import Indicator
 from active_rmi.learner.motion import DomainMotion
 from active_rmi.learner.selection import Selection, in_groups
 from active_rmi.learner.surrogates import Estimate, Surrogate
+from active_rmi.learner.uncertainty.calibration import frame_means, frontness
 from active_rmi.learner.uncertainty.cross_validation import cross_validate
 from active_rmi.learner.uncertainty.error_model import UNCERTAINTY, Signs
 from active_rmi.learner.uncertainty.failures import FailureModel
@@ -34,6 +35,7 @@ class Model:
         data: The runs.
         surrogate: Fitted to them.
         failures: Where simulations fail.
+        check_runs: Indices of runs that `validation` must cover.
         repeats_runs: At a point that was simulated, it gives that run. This needs the runs at hand.
     """
 
@@ -46,13 +48,14 @@ class Model:
     ) -> None:
         self.data, self.surrogate, self.failures = surrogate.data, surrogate, failures
         self.repeats_runs = True
+        self.check_runs: list[int] = []
         self._physics, self._indicators = physics, indicators
         self._signs: dict[bytes, Signs] = {}
         self._embeddings: dict[bytes, np.ndarray] = {}
 
     @cached_property
     def validation(self) -> Validation:
-        return cross_validate(self.surrogate, self._signs_of)
+        return cross_validate(self.surrogate, self._signs_of, self.check_runs)
 
     @property
     def validated_runs(self) -> list[int]:
@@ -101,6 +104,15 @@ class Model:
         if point.tobytes() not in self._signs:
             self._signs[point.tobytes()] = self._signs_of(point, self._on_subsample(point))
         return self._signs[point.tobytes()]
+
+    def probe(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """`estimated_error` and `subsample`, from one prediction."""
+        estimate = self._on_subsample(point)
+        if point.tobytes() not in self._signs:
+            self._signs[point.tobytes()] = self._signs_of(point, estimate)
+        return self.estimated_error(point), self.data.encoding.decode(
+            estimate.mean, self.data.subsample.cells
+        )
 
     def estimated_error(self, point: np.ndarray) -> float:
         return self.validation.error_model.estimate(self.signs(point))
@@ -174,9 +186,14 @@ class Model:
             data.layout.names.index(name): name for name in state if name in self.validation.initial_ratios
         }
         if len(out) > 1:
-            factors = np.tile(np.array(self.validation.std_factors, np.float32), (len(mean), 1))
+            factors = self.validation.factors(selection.frames)
             factors[0, list(known)] *= [self.validation.initial_ratios[name] for name in known.values()]
-            encoding.decode_std(estimate.std(), mean, factors=factors, out=out[1])
+            std = estimate.std()
+            if share := self.validation.even_share:
+                std = std + share * frame_means(std, data.layout.domain)
+            encoding.decode_std(std, mean, factors=factors, out=out[1])
+            if gain := self.validation.front_gain:
+                out[1] *= 1 + gain * frontness(data, data.layout.domain, mean)
         encoding.replace_frame(mean[0], {field: state[name] for field, name in known.items()})
         if holes:
             encoding.open_holes(estimate.mean, *out)
@@ -227,6 +244,7 @@ class Model:
             initial_state={name: np.nan_to_num(v).reshape(layout.domain.shape) for name, v in state.items()},
             roles=data.roles,
             conserved=self._physics.conserved,
+            laws=data.laws,
         )
         signs = {UNCERTAINTY: estimate.uncertainty()}
         for name, indicator in self._indicators.items():
@@ -238,7 +256,7 @@ class Model:
                 raise InputError(f"The indicator {name} failed: {error!r}") from error
             if score is not None:
                 signs[name] = float(score)
-        return signs
+        return signs | estimate.violations()
 
     @cached_property
     def _count_sketch(self) -> tuple[np.ndarray, np.ndarray]:

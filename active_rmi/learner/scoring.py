@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from active_rmi.data.assessment import Headline
 from active_rmi.data.sample import Sample
 from active_rmi.learner.dataset import Dataset
-from active_rmi.learner.measure import Extremes, cell_sums, field_means, relative_error
+from active_rmi.learner.measure import ALIKE, Extremes, cell_sums, field_means, relative_error
 from active_rmi.learner.model import Model
-from active_rmi.learner.uncertainty.cross_validation import HALF_WIDTH
+from active_rmi.learner.uncertainty.calibration import HALF_WIDTH, frontness
+from active_rmi.learner.uncertainty.headline import beside_guesses, worst_frame
 
-INTERFACE_JUMP = 0.1  # of the range, between a cell's neighbours
+VARYING_RUNS = 16  # of those learned, which show where runs vary, and what their mean is
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,16 @@ class FieldScore:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Headline):
     model: str
     trained_on: int
     held_out: int
     mean_error: float
     worst_error: float
     interface_error: float | None  # None if the runs have no sharp edge
-    coverage: float  # of 90% intervals, over cells that hold material
+    coverage: float  # of 90% intervals, over cells that hold material and vary between runs
+    frame_coverage: list[float | None]  # the same in each frame
+    interface_coverage: float | None
     nearest_run_mean_error: float
     nearest_run_worst_error: float
     fields: dict[str, FieldScore]
@@ -107,7 +111,7 @@ def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
     data, params = model.data, [sample.params for sample in held_out]
     points, truths = data.space.to_unit(params), _Truths(data)
     nearest = cdist(points, data.points).argmin(axis=1)
-    sums, estimates = [], []
+    sums, estimates, (centre, varying) = [], [], _mean_and_variation(data)
     predictions = model.predict(params, holes=False)
     for sample, neighbour in zip(held_out, nearest, strict=True):
         prediction, parts = next(predictions), []
@@ -115,20 +119,32 @@ def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
         for frames in data.batches(data.all_frames):  # a large run is never held whole beside its prediction
             truth, some = truths.read(sample, frames), slice(frames[0], frames[-1] + 1)
             miss = np.abs(prediction.flat[some] - truth)
-            inside = (miss <= HALF_WIDTH * std[some]).astype(np.float32)
+            from_mean, at_interface = (
+                np.abs(centre[some] - truth),
+                frontness(data, data.layout.domain, truth) >= 1,
+            )
+            judged = data.encoding.is_scored(truth) & (
+                varying[some] | (from_mean > ALIKE * data.ranges[:, None])
+            )
+            inside = np.where(judged, miss <= HALF_WIDTH * std[some], np.float32(np.nan))
             measured = (
                 miss,
                 np.abs(data.reader(data.samples[neighbour], frames) - truth),
-                np.where(_near_interfaces(data, truth), miss, np.nan),
-                np.where(data.encoding.is_scored(truth), inside, np.nan),
+                from_mean,
+                np.where(at_interface, miss, np.nan),
+                inside,
+                np.where(at_interface, inside, np.nan),
             )
             parts.append([cell_sums(values, truths.weights(sample)) for values in measured])
         sums.append(np.concatenate(parts, axis=2))
         estimates.append(prediction.estimated_error)
         del prediction, std
     ranges, pooled = truths.ranges, np.concatenate(sums, axis=2)
-    errors, baseline = (Errors(np.array([field_means(run[k]) for run in sums]), ranges) for k in (0, 1))
-    mean, _, at_edges, coverage = map(field_means, pooled)
+    errors, baseline, of_mean = (
+        Errors(np.array([field_means(run[k]) for run in sums]), ranges) for k in range(3)
+    )
+    mean, _, _, at_edges, coverage, edge_coverage = map(field_means, pooled)
+    by_frame = np.sum(sums, axis=0)
     by_run, coverage, has_edges = errors.by_run, np.nan_to_num(coverage, nan=1), ~np.isnan(at_edges)
     signs = [model.signs(point) for point in points]
     columns = {"estimated_error": estimates} | {
@@ -153,6 +169,8 @@ def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
         worst_error=float(by_run.max()),
         interface_error=relative_error(at_edges, ranges) if has_edges.any() else None,
         coverage=float(coverage[ranges > 0].mean() if ranges.any() else coverage.mean()),
+        frame_coverage=[_mean(field_means(frame[:, None])) for frame in by_frame[4].swapaxes(0, 1)],
+        interface_coverage=_mean(edge_coverage),
         nearest_run_mean_error=float(baseline.by_run.mean()),
         nearest_run_worst_error=float(baseline.by_run.max()),
         fields=fields,
@@ -161,14 +179,31 @@ def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
             {"params": point, "error": float(error), "estimated_error": estimate}
             for point, error, estimate in zip(params, by_run, estimates, strict=True)
         ],
+        **beside_guesses(*(each.by_run.mean() for each in (errors, of_mean, baseline))),
+        **worst_frame(by_frame[0], data.layout, ranges),
     )
 
 
-def _near_interfaces(data: Dataset, truth: np.ndarray) -> np.ndarray:
-    """(frames, 1, cells): where density, or else the first field, jumps within one cell."""
-    index = data.layout.names.index(data.roles.get("density", data.layout.names[0]))
-    jumps = data.layout.domain.local_range(truth[:, index, None])
-    return jumps > INTERFACE_JUMP * (data.ranges[index] or np.inf)
+def _mean_and_variation(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Each (frames, fields, cells): the mean of some of the runs, and where those differ."""
+    centre, varying = (
+        np.empty(data.layout.flat_shape, data.encoding.dtype),
+        np.empty(data.layout.flat_shape, bool),
+    )
+    first, *others = (data.samples[run] for run in data.spread_runs(VARYING_RUNS))
+    for frames in data.batches(data.all_frames):
+        start = data.reader(first, frames)
+        total, farthest = np.zeros_like(start), np.zeros_like(start)
+        for sample in others:
+            step = np.nan_to_num(data.reader(sample, frames) - start)
+            total += step / (1 + len(others))
+            np.maximum(farthest, np.abs(step), out=farthest)
+        centre[frames], varying[frames] = start + total, farthest > ALIKE * data.ranges[:, None]
+    return centre, varying
+
+
+def _mean(values: np.ndarray) -> float | None:
+    return None if np.isnan(values).all() else float(np.nanmean(values))
 
 
 def correlation(values: np.ndarray, errors: np.ndarray) -> float | None:

@@ -35,6 +35,7 @@ class Request:
     budget: int
     queued: Sequence[Params] = ()  # chosen, but not yet in the store
     warm_start: dict[str, Any] | None = None  # in place of the learner's own last state
+    tolerance: float | None = None
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,9 @@ class Planner:
             self._has_room = True
         pending = [run for run in runs if run.state is State.PENDING]
         taken = [*(run.params for run in pending), *request.queued]
-        proposals = learner.ask(request.count, taken, budget=request.budget, strategy=self._strategy)
+        proposals = learner.ask(
+            request.count, taken, budget=request.budget, strategy=self._strategy, tolerance=request.tolerance
+        )
         assessment = learner.assess()
         if assessment:
             self._store.save_model(learner.state)

@@ -13,7 +13,7 @@ from active_rmi.analysis.invert.fitting import Fit
 from active_rmi.analysis.invert.problem import Problem
 from active_rmi.data.fields import Fields
 from active_rmi.data.progress import Report
-from active_rmi.learner.uncertainty.cross_validation import HALF_WIDTH
+from active_rmi.learner.uncertainty.calibration import HALF_WIDTH
 
 RUNS = 20
 NUGGET = 0.2  # of the typical std: what is left beside a run

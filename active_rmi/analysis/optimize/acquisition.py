@@ -65,4 +65,4 @@ def distinct(points: np.ndarray, count: int) -> list[int]:
 
 def foretold(found: Shortlist, index: int) -> dict[str, float]:
     """What is recorded with a run, to hold against its result."""
-    return {"predicted": float(found.values[index]), "half_width": float(found.half_widths[index])}
+    return {"predicted": float(found.values[index]), "half_width": float(found.picked_half_widths[index])}

@@ -18,7 +18,7 @@ from torch import Tensor
 from active_rmi.analysis.quantities.estimator import Estimator
 from active_rmi.analysis.valleys import valleys
 from active_rmi.data.progress import Report, silent
-from active_rmi.learner.uncertainty.cross_validation import HALF_WIDTH
+from active_rmi.learner.uncertainty.calibration import HALF_WIDTH
 from active_rmi.learner.uncertainty.failures import LIKELY_FAILURE
 
 SCREENED, SCREENED_DIRECTLY = 256, 4096
@@ -28,6 +28,7 @@ SIMPLEX = 0.04
 BLOCK = 64
 SHORTLIST = 192
 RULED_OUT = 1e30
+PICKING = 2.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Shortlist:
     points: np.ndarray
     values: np.ndarray
     half_widths: np.ndarray
+
+    @property
+    def picked_half_widths(self) -> np.ndarray:
+        """The best of many predictions is where the model errs most in one's favour, so it gets more room."""
+        return PICKING * self.half_widths
 
 
 class Search:
@@ -76,7 +82,7 @@ class Search:
     def could_win(self, found: Shortlist) -> np.ndarray:
         """Which points are likely to run, and have an interval that reaches past the best run."""
         safe = self._model.failures.chance(found.points) < LIKELY_FAILURE
-        return safe & (self._sign * found.values - found.half_widths < self._best)
+        return safe & (self._sign * found.values - found.picked_half_widths < self._best)
 
     def log_improvement(
         self, points: np.ndarray, values: np.ndarray, half_widths: np.ndarray, promised: np.ndarray

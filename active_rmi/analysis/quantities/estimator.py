@@ -22,6 +22,7 @@ from active_rmi.learner.uncertainty.belief import Belief
 HANDICAPS = {"fields": 1.0, "corrected": 1.05, "direct": 1.1}
 FEWEST_TO_CORRECT = 8
 NUGGETS = np.array([0, 0.03, 0.1, 0.3, 1, 3])
+FEW_RUNS = 2  # over their number, widens an interval: a few chosen runs are unlike new points
 RESOLUTION = 1e-7  # of the quantity's size: fields are float32
 
 
@@ -99,7 +100,8 @@ class Estimator:
 
     def _with_reach(self, method: str, mean: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         errors = self.left_out[method]
-        return mean, reach(errors.misses / errors.scales) * scale + self._floor
+        widening = 1 + FEW_RUNS / len(self.values)
+        return mean, widening * reach(errors.misses / errors.scales) * scale + self._floor
 
     def _of_fields(self, point: np.ndarray, without: int | None = None) -> float:
         """NaN where the predicted fields lack what the quantity looks for, as a blurred front may."""

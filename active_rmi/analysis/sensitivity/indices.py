@@ -9,7 +9,7 @@ from scipy.stats import sobol_indices, uniform
 from active_rmi.analysis.quantities.estimator import RESOLUTION, Estimator
 from active_rmi.data.progress import Report, silent
 from active_rmi.errors import InputError
-from active_rmi.learner.uncertainty.cross_validation import COVERAGE
+from active_rmi.learner.uncertainty.calibration import COVERAGE
 from active_rmi.learner.uncertainty.failures import LIKELY_FAILURE
 
 SAMPLES, DIRECT_SAMPLES = 256, 4096

@@ -38,6 +38,11 @@ class Domain(ABC):
         return math.prod(self.shape)
 
     @property
+    @abstractmethod
+    def dimensions(self) -> int:
+        """Of the space that it lies in."""
+
+    @property
     def axes(self) -> dict[str, np.ndarray]:
         """The coordinate along each axis of `shape`, where cells lie in straight rows. Otherwise empty."""
         return {}

@@ -33,6 +33,10 @@ class Grid(Domain):
         return (1, *self.shape) if len(self.shape) == 1 else self.shape
 
     @property
+    def dimensions(self) -> int:
+        return len(self._axes)
+
+    @property
     def axes(self) -> dict[str, np.ndarray]:
         return self._axes
 

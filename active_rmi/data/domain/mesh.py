@@ -43,6 +43,10 @@ class Mesh(Domain):
         return (len(self.cells if self.on_cells and self.cells is not None else self.points),)
 
     @property
+    def dimensions(self) -> int:
+        return self.points.shape[1]
+
+    @property
     def arrays(self) -> dict[str, np.ndarray]:
         return {"points": self.points} | ({} if self.cells is None else {"cells": self.cells})
 

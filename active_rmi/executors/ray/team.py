@@ -36,8 +36,8 @@ def work_together(
             waiting = [actor.ready.remote() for actor in actors]
             if late := ray.wait(waiting, num_returns=count, timeout=STARTING_SECONDS)[1]:
                 raise InputError(
-                    f"{len(late)} of the generator's {size} workers found no {'GPU' if on_gpu else 'room'}. "
-                    "Lower learner.generator.workers."
+                    f"{len(late)} of the surrogate's {size} workers found no {'GPU' if on_gpu else 'room'}. "
+                    "Lower `workers` in its table of options."
                 )
             ray.get(waiting)
             return actors

@@ -35,11 +35,13 @@ class Estimate:
         mean: (frames, channels, cells).
         uncertainty: Of the whole history, whichever frames were asked for.
         std: Shaped like `mean`.
+        violations: Indicators that the surrogate can measure better than its frames show them, by name.
     """
 
     mean: np.ndarray
     uncertainty: Callable[[], float]
     std: Callable[[], np.ndarray]
+    violations: Callable[[], dict[str, float]] = dict
 
 
 class Surrogate(ABC):
@@ -98,6 +100,13 @@ class Surrogate(ABC):
         """Why it cannot learn `data`, if so. `auto` then does without it."""
         return None
 
+    def can_rival(self, data: Dataset, error: Callable[[], float]) -> bool:
+        """Whether it might come near the `error()` that `auto`'s earlier members have on left-out runs.
+
+        One that is slow to fit can find out cheaply, and be spared. What it puts in `state` is kept.
+        """
+        return True
+
     def restore(self, data: Dataset) -> None:
         """Become again the model that `fit` made of this same `data`, which left `state`."""
         self.fit(data)
@@ -121,6 +130,10 @@ class Surrogate(ABC):
     def unseen_runs(self) -> Sequence[int]:
         """The runs that `estimate` can do without."""
         return range(len(self.data))
+
+    def runs_learned(self, without: int) -> int:
+        """By the model that `estimate` uses for one of `unseen_runs`."""
+        return len(self.data) - 1
 
     @property
     def files(self) -> list[Path]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,17 +13,16 @@ from active_rmi.errors import InputError
 from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.selection import Selection
 from active_rmi.learner.surrogates import Estimate, Surrogate, build, due_for_tuning
+from active_rmi.learner.surrogates.stacking import Stack, blend, unseen_by_all
 from active_rmi.learner.uncertainty.belief import Belief
 
-STACKING_RUNS = 16
+MEMBERS = ("local-gp", "pod-gp", "neural-field")  # the quick ones first, which the others must rival
 RESTACKING_GROWTH = 1.4
-PARTS = 5  # shares are whole fifths
-WORTHWHILE = 0.98  # each further member costs its time, so it must lower the error by at least this factor
 
 
 class Auto(Surrogate):
     def __init__(
-        self, members: Annotated[Sequence[str], Field(min_length=1, max_length=6)] = ("local-gp", "pod-gp")
+        self, members: Annotated[Sequence[str], Field(min_length=1, max_length=6)] = MEMBERS
     ) -> None:
         if "auto" in members:
             raise InputError("learner.auto.members cannot list auto itself.")
@@ -37,17 +35,20 @@ class Auto(Surrogate):
 
     def fit(self, data: Dataset) -> None:
         suited = [name for name, member in self._offered.items() if not member.unsuited(data)]
-        restacking = due_for_tuning(self, RESTACKING_GROWTH) or not set(suited) >= set(self.state["shares"])
-        fitted = suited if restacking else list(self.state["shares"])
-        for name in fitted:
-            self._prepared(name).fit(data)
-        self.state["members"] = self.state.get("members", {}) | {n: self._offered[n].state for n in fitted}
-        if restacking:
-            shares = _best_shares(data, [self._offered[name] for name in suited])
-            self.state |= {
-                "shares": {n: s for n, s in zip(suited, shares, strict=True) if s},
-                "tuned_on": len(data),
-            }
+        in_use = self.state.get("shares", {})
+        if due_for_tuning(self, RESTACKING_GROWTH) or not set(suited) >= set(in_use):
+            stack = Stack(data)
+            for name in suited:
+                member = self._prepared(name)
+                if name in in_use or member.can_rival(data, stack.least_error):
+                    member.fit(data)
+                    stack.members[name] = member
+            self.state |= {"shares": stack.best_shares(), "tuned_on": len(data)}
+        else:
+            suited = list(in_use)
+            for name in suited:
+                self._prepared(name).fit(data)
+        self.state["members"] = self.state.get("members", {}) | {n: self._offered[n].state for n in suited}
         self._keep_those_in_use()
 
     def restore(self, data: Dataset) -> None:
@@ -63,10 +64,11 @@ class Auto(Surrogate):
         if len(parts) == 1:
             return parts[0][1]
         return Estimate(
-            _blend([(share, part.mean) for share, part in parts]),
+            blend([(share, part.mean) for share, part in parts]),
             # A geometric mean keeps its shape over the space, whatever units each model's uncertainty is in.
             lambda: math.prod(part.uncertainty() ** share for share, part in parts),
-            lambda: _blend([(share, part.std()) for share, part in parts]),
+            lambda: blend([(share, part.std()) for share, part in parts]),
+            lambda: {name: score for _, part in parts for name, score in part.violations().items()},
         )
 
     def belief(self, points: np.ndarray) -> Belief:
@@ -78,7 +80,10 @@ class Auto(Surrogate):
 
     @property
     def unseen_runs(self) -> Sequence[int]:
-        return _unseen_by_all([member for _, member in self._members])
+        return unseen_by_all([member for _, member in self._members])
+
+    def runs_learned(self, without: int) -> int:
+        return round(sum(share * member.runs_learned(without) for share, member in self._members))
 
     @property
     def files(self) -> list[Path]:
@@ -99,28 +104,3 @@ class Auto(Surrogate):
         self._offered = {name: self._offered[name] for name, _ in shares}  # the others' memory is freed
         self.needs_runs = any(member.needs_runs for _, member in self._members)
         self.continuous = all(member.continuous for _, member in self._members)
-
-
-def _blend(parts: list[tuple[float, np.ndarray]]) -> np.ndarray:
-    total = parts[0][0] * parts[0][1]
-    for share, values in parts[1:]:
-        total += share * values
-    return total
-
-
-def _unseen_by_all(members: list[Surrogate]) -> list[int]:
-    return sorted(set.intersection(*(set(member.unseen_runs) for member in members)))
-
-
-def _best_shares(data: Dataset, members: list[Surrogate]) -> list[float]:
-    if len(members) == 1:
-        return [1.0]
-    picks = combinations_with_replacement(range(len(members)), PARTS)
-    options = [(np.bincount(pick, minlength=len(members)) / PARTS).tolist() for pick in picks]
-    errors = np.zeros(len(options))
-    for run in data.spread_runs(STACKING_RUNS, _unseen_by_all(members)):
-        means = [member.estimate(data.points[run], data.subsample, run).mean for member in members]
-        blends = (_blend(list(zip(shares, means, strict=True))) for shares in options)
-        truth = data.truth(run)
-        errors += [data.error(data.encoding.decode(blend, data.subsample.cells), truth) for blend in blends]
-    return options[int((errors / WORTHWHILE ** np.count_nonzero(options, axis=1)).argmin())]

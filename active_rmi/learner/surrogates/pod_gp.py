@@ -2,86 +2,113 @@
 
 By the method of snapshots, every mode is a sum of runs. The modes share one kernel, so predicting all their
 coefficients and summing them comes to one weight for each run, and no mode need be stored or cut off.
+
+The kernel's variance knows only how far the runs are. How hard the fields are near a point, and in which
+cells, is taken from what the GP misses of the nearest runs.
 """
 
-import math
 from dataclasses import asdict
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from active_rmi.learner.dataset import Dataset
-from active_rmi.learner.device import best_device
 from active_rmi.learner.gp import Hyperparameters, ParameterGP
-from active_rmi.learner.gp_tuning import tune
+from active_rmi.learner.gp_tuning import retune, tune
 from active_rmi.learner.selection import Selection
+from active_rmi.learner.snapshots import snapshot_gram
 from active_rmi.learner.surrogates import Estimate, Surrogate, due_for_tuning
 from active_rmi.learner.uncertainty.belief import GaussianBelief
 
 RETUNING_GROWTH = 1.1
-BLOCK_VALUES = 4_000_000
-GRAM_PRODUCTS = 1e11
+FOLDS, MANY_RUNS = 4, 100  # with more runs, no one of them moves the hyperparameters
+NEIGHBOURS, EVEN_SHARE = 6, 0.1  # the second is shared among them, and the rest goes to the nearest
+# The power of a region's difficulty in a belief. At one, runs crowd a kink, which one kernel cannot make use of.
+CHASE = 0.5
+FLATTERY = 0.3  # up to 12 runs, new points are so much worse than left-out runs let one expect
+BLOCK_VALUES = 65_536
 
 
 class PodGP(Surrogate):
     def fit(self, data: Dataset) -> None:
-        gram = _snapshot_gram(data)
+        self._gram = snapshot_gram(data)
         if due_for_tuning(self, RETUNING_GROWTH):
+            points = torch.as_tensor(data.points)
             warm = Hyperparameters(**self.state["kernel"]) if self.state else None
-            kernel = tune(torch.as_tensor(data.points), gram, warm, self.rng)
-            self.state = {"tuned_on": len(data), "kernel": asdict(kernel)}
-        self._condition(gram)
+            kernel = tune(points, self._gram, warm, self.rng)
+            self.state = {"tuned_on": len(data), "kernel": asdict(kernel), "folds": self._folds(kernel)}
 
     def restore(self, data: Dataset) -> None:
-        self._condition(_snapshot_gram(data))
+        self._gram = snapshot_gram(data)
 
     def predict(self, point: np.ndarray, selection: Selection) -> np.ndarray:
-        return self._sum(selection, self.gp.blend(point)[0])
+        return PodGP.estimate(self, point, selection).mean
 
     def estimate(self, point: np.ndarray, selection: Selection, without: int | None = None) -> Estimate:
-        weights, variance = self.gp.blend(point, without)
-        share, uncertainty = variance * self._per_spread, (variance * self.gp.signal) ** 0.5
-        mean = self._sum(selection, weights)
-        return Estimate(mean, lambda: uncertainty, lambda: share**0.5 * self._spread(selection))
+        gp = self.gp if without is None else self._blind.get(self.data.keys[without], self.gp)
+        weights, variance = gp.blend(point, without)
+        table = torch.from_numpy(self.data.table(selection))
+        scale = variance**0.5 * (1 + FLATTERY * min(12 / len(self.data), 1) ** 2 * (without is None))
+
+        def misses() -> tuple[Tensor, Tensor]:
+            runs, shares = _neighbours(gp, gp.points.new_tensor(point)[None], without)
+            rows, sizes = gp.innovations(runs[0], without)
+            return scale * shares[0, :, None] * rows, scale * shares[0] @ sizes
+
+        def std() -> np.ndarray:
+            rows = misses()[0].float()
+            blocks = [
+                (rows @ block).abs_().sum(dim=0) for block in table.flatten(1).split(BLOCK_VALUES, dim=1)
+            ]
+            return torch.cat(blocks).view(table.shape[1:]).numpy()
+
+        mean = (weights.float() @ table.flatten(1)).view(table.shape[1:]).numpy()
+        return Estimate(mean, lambda: float(misses()[1]), std)
 
     def belief(self, points: np.ndarray) -> GaussianBelief:
-        return GaussianBelief(self.gp.covariance(self.gp.points.new_tensor(points)), self.gp.noise)
+        queries = self.gp.points.new_tensor(points)
+        runs, shares = _neighbours(self.gp, queries)
+        scale = (shares * self._difficulty[runs]).sum(dim=1) ** CHASE
+        return GaussianBelief(torch.outer(scale, scale) * self.gp.covariance(queries), self.gp.noise)
 
-    def _condition(self, gram: Tensor) -> None:
-        self._spreads: dict[bool, tuple[Selection, np.ndarray]] = {}
-        self.gp = ParameterGP(
-            torch.as_tensor(self.data.points), gram, Hyperparameters(**self.state["kernel"])
+    @cached_property
+    def gp(self) -> ParameterGP:
+        return ParameterGP(
+            torch.as_tensor(self.data.points), self._gram, Hyperparameters(**self.state["kernel"])
         )
-        # Scales a cell's spread over the runs to its GP variance.
-        self._per_spread = self.gp.signal / max(float(gram.trace()) / len(gram), 1e-300)
 
-    def _sum(self, selection: Selection, weights: Tensor) -> np.ndarray:
-        table = torch.from_numpy(self.data.table(selection))
-        return (weights.float() @ table.flatten(1)).view(table.shape[1:]).numpy()
+    @cached_property
+    def _difficulty(self) -> Tensor:
+        sizes = self.gp.innovations(torch.arange(len(self.data)))[1] + 1e-150
+        return sizes / sizes.mean()
 
-    def _spread(self, selection: Selection) -> np.ndarray:
-        """The runs' mean distance from their mean. The subsample's is kept, and that of the last other."""
-        slot, count = selection == self.data.subsample, len(self.data)
-        if slot not in self._spreads or self._spreads[slot][0] != selection:
-            centre = torch.from_numpy(self._sum(selection, torch.ones(count) / count))
-            total, step = torch.zeros_like(centre), torch.empty_like(centre)
-            for run in torch.from_numpy(self.data.table(selection)):
-                total += torch.sub(run, centre, out=step).abs_()
-            self._spreads[slot] = selection, total.div_(count).numpy()
-        return self._spreads[slot][1]
+    @cached_property
+    def _blind(self) -> dict[str, ParameterGP]:
+        """For each run that the kernel was tuned on, a GP whose kernel was not."""
+        gps = {}
+        for fold in self.state.get("folds", []):
+            gps |= dict.fromkeys(
+                fold["runs"], ParameterGP(self.gp.points, self._gram, Hyperparameters(**fold["kernel"]))
+            )
+        return gps
+
+    def _folds(self, kernel: Hyperparameters) -> list[dict]:
+        """A kernel that has seen a run flatters its left-out error, often by half."""
+        data, folds = self.data, []
+        for fold in range(FOLDS) if FOLDS < len(data) <= MANY_RUNS else ():
+            kept = np.arange(len(data)) % FOLDS != fold
+            own = retune(torch.as_tensor(data.points[kept]), self._gram[kept][:, kept], kernel)
+            folds.append({"runs": data.keys[fold::FOLDS], "kernel": asdict(own)})
+        return folds
 
 
-def _snapshot_gram(data: Dataset) -> Tensor:
-    """The weighted mean product of each two centred runs, in units of the fields' ranges."""
-    table, device = torch.from_numpy(data.table(data.subsample)), best_device()
-    # Thousands of runs make this dear, and it sets only the kernel, so then some of the cells stand for all.
-    step = math.ceil(len(table) * table.numel() / GRAM_PRODUCTS) | 1
-    cell_weights = torch.from_numpy(data.subsample_layout.domain.weights[::step])
-    scales = torch.from_numpy(data.encoding.importance)[:, None] * (cell_weights / cell_weights.sum()).sqrt()
-    gram = torch.zeros(len(table), len(table), dtype=torch.float64, device=device)
-    size = max(1, BLOCK_VALUES // table[..., 0].numel())
-    for block, scale in zip(table[..., ::step].split(size, dim=3), scales.split(size, dim=1), strict=True):
-        scaled = ((block - block.mean(dim=0, dtype=torch.float64)) * scale).flatten(1).to(device)
-        gram += scaled @ scaled.T
-    return gram.cpu() / (table.shape[1] * table.shape[2])
+def _neighbours(gp: ParameterGP, queries: Tensor, without: int | None = None) -> tuple[Tensor, Tensor]:
+    """The runs nearest to each query, (queries, a few), and their shares."""
+    distances = gp.distances(queries)
+    if without is not None:
+        distances[:, without] = torch.inf
+    distances, runs = distances.topk(min(NEIGHBOURS, len(gp.points) - 1), largest=False)
+    nearness = ((distances[:, :1] + 1e-12) / (distances + 1e-12)) ** 3
+    return runs, EVEN_SHARE / runs.shape[1] + (1 - EVEN_SHARE) * nearness / nearness.sum(dim=1, keepdim=True)

@@ -1,36 +1,82 @@
-"""How accurate a model is over the whole space, and what its mean error is confidently below."""
+"""How accurate a model is over the whole space, what its mean error is confidently below, and what may hide."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.stats import t
 
 from active_rmi.data.assessment import Assessment
 from active_rmi.learner.model import Model
 from active_rmi.learner.uncertainty.failures import LIKELY_FAILURE
+from active_rmi.learner.uncertainty.headline import beside_guesses
 
-SPREAD_POINTS, PROBES = 128, 16
-# Leaving a run out is not quite like meeting a new point, and more runs do not average that away.
-UNSEEN_BIAS = 0.03
+SPREAD_POINTS, PROBES, GAP_POINTS = 128, 16, 1024
 CONFIDENCE = 0.95
-FEWEST_RUNS_FOR_A_BOUND = 8
+FEWEST_RUNS_FOR_A_BOUND, FEWEST_VALIDATED = 8, 4
+# Leaving a run out is not quite like meeting a new point, least so where errors scatter and runs are few. The
+# std of the log ratio of the two is (BIAS + SCATTER_BIAS × scatter) × (12 / runs)^1.5, and LEAST_BIAS besides.
+BIAS, SCATTER_BIAS, MOST_SCATTER, LEAST_BIAS = 0.15, 0.8, 0.55, 0.04
 
 
 def assess(model: Model, seed: int) -> Assessment:
     """Runs are not a fair sample of the space, so their errors are carried over to evenly spread probes."""
-    validation, space = model.validation, model.data.space
-    points = space.sobol(SPREAD_POINTS, [seed, 1])
+    validation, data = model.validation, model.data
+    points = data.space.sobol(GAP_POINTS, [seed, 1])
     safe = model.failures.chance(points) < LIKELY_FAILURE
     points = points[safe] if safe.any() else points
-    # The GP's variance is cheap, and stands for the points that get no whole prediction.
-    std = np.sqrt(model.surrogate.belief(points).variance()) + 1e-150
-    estimates = np.array([model.estimated_error(probe) for probe in points[:PROBES]])
-    scale = estimates.mean() / std[:PROBES].mean()
-    mean, runs = float(scale * std.mean()), len(validation.errors)
-    bound = None
-    if runs >= FEWEST_RUNS_FOR_A_BOUND:
-        of_probes = (estimates / (scale * std[:PROBES])).var() / len(estimates)
-        variance = validation.error_model.scatter**2 / runs + of_probes + UNSEEN_BIAS**2
-        bound = mean * float(np.exp(t.ppf(CONFIDENCE, runs - 2) * np.sqrt(variance)))
-    error = float(validation.errors.mean())
+    # A belief is cheap, and stands for the points that get no whole prediction. The probes span its range.
+    std = np.sqrt(model.surrogate.belief(points[:SPREAD_POINTS]).variance()) + 1e-150
+    probes = np.unique(std.argsort()[(2 * np.arange(PROBES) + 1) * len(std) // (2 * PROBES)])
+    estimates, of_mean, of_nearest = _probed(model, points[probes])
+    mean, varied = float(estimates.mean() * std.mean() / std[probes].mean()), bool(data.varying.any())
+    runs, bound, headline = len(validation.errors), None, {}
+    if len(data) >= FEWEST_RUNS_FOR_A_BOUND and runs >= FEWEST_VALIDATED and varied:
+        scatter = validation.error_model.scatter
+        of_probes = (estimates / estimates.mean() - std[probes] / std[probes].mean()).var() / len(probes)
+        bias = (BIAS + SCATTER_BIAS * min(scatter, MOST_SCATTER)) * (12 / len(data)) ** 1.5
+        variance = scatter**2 / runs + of_probes + bias**2 + LEAST_BIAS**2
+        bound = mean * float(np.exp(t.ppf(CONFIDENCE, runs - 1) * np.sqrt(variance)))
+    if varied:
+        worst = validation.worst.get("worst_frame_error", 0) * mean / (validation.errors.mean() or 1)
+        headline = (
+            beside_guesses(mean, of_mean, of_nearest) | validation.worst | {"worst_frame_error": float(worst)}
+        )
     return Assessment(
-        len(model.data), model.surrogate.name, error, mean, bound, validation.error_model.weights
+        runs=len(data),
+        model=model.surrogate.name,
+        cross_validated_error=float(validation.errors.mean()),
+        space_error=mean,
+        error_bound=bound,
+        weights=validation.error_model.weights,
+        hidden_share=hidden_share(data.points, points),
+        varied=varied,
+        **headline,
     )
+
+
+def _probed(model: Model, probes: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """The estimated error at each probe, and the mean errors there of the runs' mean and of the nearest run.
+
+    The truth is not known at a probe. It is taken to lie off the prediction by the estimate, at right angles.
+    """
+    data = model.data
+    centre = data.encoding.decode(data.table(data.subsample).mean(axis=0), data.subsample.cells)
+    rows = []
+    for probe, nearest in zip(probes, cdist(probes, data.points).argmin(axis=1), strict=True):
+        estimate, fields = model.probe(probe)
+        rows.append([estimate, data.error(centre, fields), data.error(fields, data.truth(nearest))])
+    estimates, *apart = np.transpose(rows)
+    of_mean, of_nearest = np.hypot(estimates, apart).mean(axis=1)
+    # A model that overfits strays from the mean by its own error, and must get no credit for that.
+    of_runs = np.mean([data.error(centre, data.truth(run)) for run in data.spread_runs(PROBES)])
+    return estimates, min(of_mean, of_runs * len(data) / (len(data) - 1)), of_nearest
+
+
+def hidden_share(runs: np.ndarray, spread: np.ndarray) -> float:
+    """The size of a region that all runs miss one time in twenty, as a share of the `spread` points.
+
+    It is that for random runs and any shape, or that of a ball among these very runs, if they leave wider gaps.
+    """
+    empty = (
+        cdist(spread[:SPREAD_POINTS], spread) < cdist(spread[:SPREAD_POINTS], runs).min(axis=1)[:, None]
+    ).mean(axis=1)
+    return max(1 - (1 - CONFIDENCE) ** (1 / len(runs)), float(np.quantile(empty, CONFIDENCE)))

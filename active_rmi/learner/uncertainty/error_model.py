@@ -16,6 +16,7 @@ from scipy.optimize import nnls
 UNCERTAINTY = "uncertainty"
 PRIOR_RUNS = 4.0  # the prior counts for as much as this many runs
 FLOOR_SHARE = 0.05  # of a sign's mean, so that a zero does not send its logarithm away
+UNCERTAINTY_FLOOR = 1e-3
 SMALLEST_ERROR = 1e-9
 
 Signs = Mapping[str, float]
@@ -26,30 +27,51 @@ class ErrorModel:
     intercept: float
     weights: dict[str, float]
     floors: dict[str, float]
-    scatter: float  # of log error about the fit
+    scatter: float  # of the errors about the fit, as a share of their mean
 
     @classmethod
-    def fit(cls, signs: Sequence[Signs], errors: Sequence[float], names: Sequence[str] | None = None) -> Self:
-        """Use the given signs, or else all that every run has."""
+    def fit(
+        cls,
+        signs: Sequence[Signs],
+        errors: Sequence[float],
+        names: Sequence[str] | None = None,
+        cohorts: Sequence[int] = (),
+    ) -> Self:
+        """Fit it to left-out runs.
+
+        Args:
+            signs: Each run's.
+            errors: Each run's.
+            names: The signs to use. By default, all that every run has.
+            cohorts: If earlier models predicted the runs, a number for each that tells its model. An earlier one
+                has more error and more of every sign, which says nothing of how they go together over the space.
+        """
         names = [n for n in (signs[0] if names is None else names) if all(n in row for row in signs)]
         table = np.array([[row[name] for name in names] for row in signs]).reshape(len(signs), -1)
-        floors = FLOOR_SHARE * table.mean(axis=0) + np.finfo(float).tiny
-        logs, target = np.log(table + floors), np.log(np.maximum(errors, SMALLEST_ERROR))
         prior = np.array([float(name == UNCERTAINTY) for name in names])
+        floors = np.where(prior, UNCERTAINTY_FLOOR, FLOOR_SHARE) * table.mean(axis=0) + np.finfo(float).tiny
+        errors = np.maximum(errors, SMALLEST_ERROR)
+        logs, target = np.log(table + floors), np.log(errors + FLOOR_SHARE * errors.mean())
+        together = np.equal.outer(*[cohorts or np.zeros(len(errors))] * 2)
+        cohort_mean = together / together.sum(axis=1, keepdims=True)
+        spread, wanted = logs - cohort_mean @ logs, target - cohort_mean @ target
         # Relative to each sign's own spread; but one that hardly varies must not get a huge weight.
-        stiffness = np.sqrt(PRIOR_RUNS) * np.maximum(logs.std(axis=0), 0.5 * target.std() + 1e-3)
-        system = np.vstack([logs - logs.mean(axis=0), np.diag(stiffness)])
-        weights = nnls(system, np.append(target - target.mean(), stiffness * prior))[0] if names else prior
-        residuals = target - logs @ weights
+        stiffness = np.sqrt(PRIOR_RUNS) * np.maximum(spread.std(axis=0), 0.5 * wanted.std() + 1e-3)
+        if cohorts:  # the fit must carry over to a far better model, as only a plain proportion does
+            stiffness *= 1 + 1e3 * prior
+        system = np.vstack([spread, np.diag(stiffness)])
+        weights = nnls(system, np.append(wanted, stiffness * prior))[0] if names else prior
         # The estimate is to be right in the mean, and not in the mean of logarithms.
-        shape = logs @ weights
-        intercept = np.log(np.exp(target).sum() / np.exp(shape - shape.max()).sum()) - shape.max()
+        top = (logs @ weights).max()
+        shape = np.exp(logs @ weights - top)
+        actual, expected = (values / (cohort_mean @ shape) for values in (errors, shape))
+        ratio = actual.sum() / expected.sum()
         freedom = max(1, len(errors) - 1 - np.count_nonzero(weights) / 2)
         return cls(
-            float(intercept),
+            float(np.log(ratio) - top),
             dict(zip(names, weights.tolist(), strict=True)),
             dict(zip(names, floors.tolist(), strict=True)),
-            float(np.sqrt(residuals.var() * len(errors) / freedom)),
+            float(np.sqrt(np.square(actual / ratio - expected).sum() / freedom)),
         )
 
     def estimate(self, signs: Signs) -> float:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from active_rmi import plugins
-from active_rmi.config import Config, LearnerSettings, Physics
+from active_rmi.config import Config, LearnerSettings
 from active_rmi.config.schema import table_name
 from active_rmi.data.fields import Layout
 from active_rmi.errors import InputError
@@ -65,7 +65,7 @@ def export_model(config: Config, learner: "Learner", folder: Path) -> ExportedMo
 def _record(config: Config, learner: "Learner") -> dict[str, Any]:
     """Nothing of the simulator goes with it, nor any indicator that needs code or an exact initial state."""
     model, state = learner.model(), learner.state
-    kept = {"uncertainty", *plugins.registered("indicators")} - {"initial_mismatch"}
+    kept = {"uncertainty", "conservation", *plugins.registered("indicators")} - {"initial_mismatch"}
     signs = [
         {name: value for name, value in row.items() if name in kept} for row in state["validation"]["signs"]
     ]
@@ -81,7 +81,7 @@ def _record(config: Config, learner: "Learner") -> dict[str, Any]:
         name=config.name,
         parameters=config.parameters,
         output=config.output,
-        physics=Physics(roles=config.physics.roles, conserved=config.physics.conserved),
+        physics=config.physics.model_copy(update={"indicators": []}),
         learner=LearnerSettings(seed=settings.seed),
     ).model_dump(mode="json")
     bare["learner"] |= tables | {"surrogate": plugins.short_name(settings.surrogate)}
@@ -92,7 +92,7 @@ def _record(config: Config, learner: "Learner") -> dict[str, Any]:
         "has_runs": model.surrogate.needs_runs,
         "runs": [{"params": sample.params, "content": sample.content} for sample in model.data.samples],
         "failed": learner.failed,
-        "state": {name: state[name] for name in ("surrogate", "statistics")}
+        "state": {name: state[name] for name in ("surrogate", "statistics", "frames")}
         | {"validation": state["validation"] | {"signs": signs}},
         "stand_in": None,
     }

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from active_rmi.data.assessment import Assessment
@@ -132,7 +132,7 @@ class Loop:
             request = Request(0, self._budget)  # the closing refit, on every run
         if request:
             self._request, self._asked_at, self._planned_with = request, time.monotonic(), self._completed
-            self._planning = self._planner(request)
+            self._planning = self._planner(replace(request, tolerance=self._tolerance))
 
     def _receive_plan(self) -> None:
         if not (self._planning and self._planning.done()):

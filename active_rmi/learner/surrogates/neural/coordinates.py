@@ -1,6 +1,6 @@
 """The network's inputs, and the units of its outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,22 +16,31 @@ POSITION, TIME, PARAMETERS = 4.0, 2.0, 0.4
 LARGEST_GROWTH = 3  # of a field's range, beyond which earlier weights are no good start
 
 
+@dataclass(frozen=True)
 class Inputs:
-    def __init__(self, data: Dataset, device: torch.device) -> None:
+    places: Tensor  # (cells, dimensions), from -1 to 1
+    last_frame: int
+    size: int
+
+    @classmethod
+    def of(cls, data: Dataset) -> Self:
         places = data.layout.domain.coordinates
         extents = np.ptp(places, axis=0)
         places = (2 * (places - places.min(axis=0)) - extents) / np.where(extents > 0, extents, np.inf)
-        self._places = torch.from_numpy(POSITION * places).float().to(device)
-        self._last_frame = len(data.all_frames) - 1
-        self.size = places.shape[1] + 1 + data.space.dimension
+        size = places.shape[1] + 1 + data.space.dimension
+        return cls(torch.from_numpy(places).float(), len(data.all_frames) - 1, size)
+
+    def to(self, device: torch.device) -> Self:
+        return replace(self, places=self.places.to(device))
 
     def __call__(self, points: Tensor, frames: Tensor, cells: Tensor) -> Tensor:
-        """(..., size), from rows of the unit cube, and the indices of frames and cells, which broadcast.
+        """(..., size), from rows of the unit cube, and the indices of frames and cells, which broadcast."""
+        return self.anywhere(points, frames, self.places[cells])
 
-        Time is counted in frames, since a simulator writes them closer where more happens.
-        """
-        times = TIME * (2 * frames - self._last_frame) / max(self._last_frame, 1)
-        parts = self._places[cells], times[..., None].float(), PARAMETERS * (2 * points.float() - 1)
+    def anywhere(self, points: Tensor, frames: Tensor, places: Tensor) -> Tensor:
+        """Time is counted in frames, since a simulator writes them closer where more happens."""
+        times = TIME * (2 * frames - self.last_frame) / max(self.last_frame, 1)
+        parts = POSITION * places.float(), times[..., None].float(), PARAMETERS * (2 * points.float() - 1)
         shape = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
         return torch.cat([part.expand(*shape, -1) for part in parts], dim=-1)
 
@@ -53,6 +62,11 @@ class Outputs:
     def suits(self, data: Dataset) -> bool:
         now = self.of(data)
         return now.kinds == self.kinds and bool((np.divide(now.span, LARGEST_GROWTH) <= self.span).all())
+
+    def to_fields(self, outputs: Tensor) -> Tensor:
+        """From (..., outputs) to (fields, ...), in physical units and float64."""
+        rows = zip(outputs.double().unbind(-1), self.middle, self.span, self.kinds, strict=False)
+        return torch.stack([(m + s * row).exp() if log else m + s * row for row, m, s, log in rows])
 
     def to_channels(self, encoding: Encoding) -> tuple[Tensor, Tensor]:
         """Each output's gain and shift. The vacuum's edge has no output: see `Encoding.with_material`."""

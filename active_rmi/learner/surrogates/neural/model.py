@@ -1,10 +1,10 @@
 """The neural field as a surrogate: its members' mean predicts, and their disagreement is the uncertainty."""
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -12,15 +12,20 @@ from pydantic import Field
 from torch import Tensor
 
 from active_rmi.learner.dataset import Dataset
+from active_rmi.learner.device import best_device
 from active_rmi.learner.gp import Hyperparameters, ParameterGP
 from active_rmi.learner.selection import Selection
 from active_rmi.learner.surrogates import Estimate, Surrogate
+from active_rmi.learner.surrogates.neural.boxes import FACE_POINTS, FEWEST_LOCATIONS, Boxes
+from active_rmi.learner.surrogates.neural.coordinates import Inputs, Outputs
 from active_rmi.learner.surrogates.neural.examples import draw
-from active_rmi.learner.surrogates.neural.lineage import Lineage, Settings
+from active_rmi.learner.surrogates.neural.lineage import LATEST, Lineage, Settings
 from active_rmi.learner.surrogates.neural.network import Ensemble
+from active_rmi.learner.surrogates.neural.screening import can_rival
 from active_rmi.learner.uncertainty.belief import GaussianBelief
 
 PROBES, BELIEF_PROBES = 4096, 1024  # values at which the members are compared
+ERROR_PER_DISAGREEMENT = 2.0
 BLOCK_ROWS = 2**21
 SMOOTH_SHARE = 0.3  # of a frame's mean disagreement, which every cell is given
 LENGTH, BELIEF_NOISE = 0.4, 1e-3  # the first is a share of the unit cube's diagonal
@@ -33,19 +38,27 @@ class NeuralField(Surrogate):
     def __init__(
         self,
         members: Annotated[int, Field(ge=2, le=32)] = 2,
-        width: Annotated[int, Field(ge=4, le=1024)] = 96,
-        depth: Annotated[int, Field(ge=2, le=16)] = 6,
+        width: Annotated[int | None, Field(ge=4, le=1024)] = None,
+        depth: Annotated[int | None, Field(ge=2, le=16)] = None,
         steps: Annotated[int | None, Field(ge=1, le=10**7)] = None,
+        penalty: Annotated[float | None, Field(ge=0, le=100)] = None,
+        workers: Annotated[int, Field(ge=1, le=32)] = 1,
     ) -> None:
         """The options of `[learner.neural-field]`.
 
         Args:
             members: Networks in the ensemble.
-            width: Units in each layer.
+            width: Units in each layer. By default these and `depth` follow the size of a run.
             depth: Layers, besides the last.
             steps: Of a training. By default they follow what a simulation costs.
+            penalty: The weight of the conservation laws in training. By default it must prove itself.
+            workers: Ray actors among which the members are spread, each with a GPU if the learner has one.
         """
-        self._settings = Settings(members, width, depth, steps)
+        self.workers = min(workers, members)
+        self._settings = Settings(members, width, depth, steps, penalty, self.workers)
+
+    def can_rival(self, data: Dataset, error: Callable[[], float]) -> bool:
+        return can_rival(data, error(), self.state, self.rng)
 
     def fit(self, data: Dataset) -> None:
         self._lineage = Lineage(data, self._settings, self.context)
@@ -62,17 +75,27 @@ class NeuralField(Surrogate):
         data, ensemble = self.data, self._lineage.ensemble(without)
         mean, spread = self._moments(ensemble, point, selection)
 
+        @cache
+        def errors() -> tuple[float, float]:
+            """What the members' disagreement shows, and that with what they all miss even of their own runs."""
+            shown = ERROR_PER_DISAGREEMENT * float(self._disagreement(ensemble, point[None], PROBES))
+            return shown, math.hypot(shown, self._record(without)["error"])
+
         def std() -> np.ndarray:
             """Members can agree in a cell by chance, so errors are also put where the fields are steep."""
             domain = (data.layout if selection.cells is None else data.subsample_layout).domain
             steepness, usual = domain.local_range(mean), spread.mean(axis=2, keepdims=True)
             steepness /= steepness.mean(axis=2, keepdims=True) + np.float32(1e-30)
-            return data.encoding.with_material(spread + usual * (steepness + SMOOTH_SHARE))
+            shown, whole = errors()
+            return data.encoding.with_material(
+                (spread + usual * (steepness + SMOOTH_SHARE)) * (whole / shown)
+            )
 
         return Estimate(
             data.encoding.with_material(mean),
-            lambda: float(self._disagreement(ensemble, point[None], PROBES)),
+            lambda: errors()[1],
             std,
+            lambda: self._violations(ensemble, point),
         )
 
     def belief(self, points: np.ndarray) -> GaussianBelief:
@@ -90,6 +113,9 @@ class NeuralField(Surrogate):
     def unseen_runs(self) -> Sequence[int]:
         return [run for run, key in enumerate(self.data.keys) if key in self.state["unseen"]]
 
+    def runs_learned(self, without: int) -> int:
+        return self._record(without)["runs"]
+
     @property
     def files(self) -> list[Path]:
         return [self._lineage.file(self.state)]
@@ -97,31 +123,60 @@ class NeuralField(Surrogate):
     def frame_bytes(self) -> np.ndarray:
         return super().frame_bytes() * 8 // (len(self.data) + 4)  # it holds no runs
 
+    def _record(self, without: int | None) -> dict[str, Any]:
+        return self.state["ensembles"][
+            LATEST if without is None else self.state["unseen"][self.data.keys[without]]
+        ]
+
     def _moments(self, ensemble: Ensemble, point: np.ndarray, selection: Selection) -> np.ndarray:
         """(2, frames, outputs, cells): the members' mean, and their mean distance from it, as channels."""
-        trainer, every = self._lineage.trainer, np.arange(self.data.layout.domain.size)
+        (gain, shift), every = self._readout, np.arange(self.data.layout.domain.size)
         wanted = point, selection.frames, every if selection.cells is None else selection.cells
-        row, frames, cells = (torch.tensor(part).to(trainer.gain.device) for part in wanted)
-        moments = torch.empty(2, len(frames), len(trainer.gain), len(cells))
+        row, frames, cells = (torch.tensor(part).to(gain.device) for part in wanted)
+        moments = torch.empty(2, len(frames), len(gain), len(cells))
         for frame in range(len(frames)):  # one by one, so that none depends on what else was asked for
             for start in range(0, len(cells), BLOCK_ROWS):
                 some = slice(start, start + BLOCK_ROWS)
-                channels = ensemble.predict(trainer.inputs(row, frames[frame], cells[some])) * trainer.gain
+                channels = ensemble.predict(self._inputs(row, frames[frame], cells[some])) * gain
                 mean = channels.mean(dim=0)
-                both = torch.stack([mean + trainer.shift, (channels - mean).abs().mean(dim=0)])
+                both = torch.stack([mean + shift, (channels - mean).abs().mean(dim=0)])
                 moments[:, frame, :, some] = both.mT.cpu()
         return moments.numpy()
 
     def _disagreement(self, ensemble: Ensemble, points: np.ndarray, probes: int) -> Tensor:
         """(points,): the members' mean distance from their mean, as a share of the ranges."""
-        trainer = self._lineage.trainer
-        frames, cells = self._probes[:, :probes].to(trainer.gain.device)
-        weights, found = (trainer.gain > 0) / (trainer.gain > 0).sum().clamp(min=1), []
-        for rows in torch.tensor(points).to(trainer.gain.device).split(64):
-            outputs = ensemble.predict(trainer.inputs(rows[:, None], frames, cells).flatten(0, 1))
+        gain = self._readout[0]
+        frames, cells = self._probes[:, :probes].to(gain.device)
+        weights, found = (gain > 0) / (gain > 0).sum().clamp(min=1), []
+        for rows in torch.tensor(points).to(gain.device).split(64):
+            outputs = ensemble.predict(self._inputs(rows[:, None], frames, cells).flatten(0, 1))
             apart = (outputs - outputs.mean(dim=0)).abs().mean(dim=0) @ weights
             found.append(apart.view(len(rows), -1).mean(dim=1))
         return torch.cat(found).cpu() + 1e-9
+
+    def _violations(self, ensemble: Ensemble, point: np.ndarray) -> dict[str, float]:
+        """Between frames a shock moves many cells, so the network's own boxes replace the indicator's."""
+        if not (boxes := self._boxes):
+            return {}
+        rng = np.random.default_rng(0)
+        rows = boxes.rows(self._inputs, point[None], np.arange(FEWEST_LOCATIONS), FACE_POINTS, rng)
+        outputs = ensemble.predict(rows.flatten(0, -2)).mean(dim=0).unflatten(0, rows.shape[:-1])
+        return {"conservation": float(boxes.residuals(outputs, point[None]).abs().mean())}
+
+    @cached_property
+    def _boxes(self) -> Boxes | None:
+        boxes = Boxes.of(self.data, Outputs(**self.state["outputs"]))
+        return boxes and boxes.to(best_device())
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return Inputs.of(self.data).to(best_device())
+
+    @cached_property
+    def _readout(self) -> list[Tensor]:
+        """A channel is gain × output + shift, and its gain is zero if it is constant."""
+        outputs = Outputs(**self.state["outputs"])
+        return [part.to(best_device()) for part in outputs.to_channels(self.data.encoding)]
 
     @cached_property
     def _probes(self) -> Tensor:

@@ -1,5 +1,6 @@
 """An ensemble of residual perceptrons, stacked so that one matrix product serves every member."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -42,9 +43,17 @@ class Ensemble(NamedTuple):
         blocks = inputs.split(BLOCK_ROWS.get(inputs.device.type, len(inputs)))
         return torch.cat([self(block.expand(len(self.first), -1, -1)) for block in blocks], dim=1)
 
+    def members(self, which: slice) -> Self:
+        return type(self)(self.first[which], self.hidden[:, which], self.last[which])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        first, hidden, last = zip(*parts, strict=True)
+        return cls(torch.cat(first), torch.cat(hidden, dim=1), torch.cat(last))
+
     def to(self, device: torch.device) -> Self:
         """A copy."""
-        return type(self)(*(layer.detach().to(device, copy=True) for layer in self))
+        return type(self)(*(layer.detach().to(device, copy=True).contiguous() for layer in self))
 
 
 def _affine(layer: Tensor, inputs: Tensor) -> Tensor:
