@@ -37,7 +37,7 @@ def in_rounds(
         began = time.monotonic()
         runs = runs + [simulate(p.params) for p in learner.ask(stop - len(runs), tolerance=tolerance)]
         tell(learner, config, runs)
-        learner.model()
+        (learner.assess if learner.settings.strategy == "hybrid" else learner.model)()
         seconds += time.monotonic() - began
         yield runs, seconds
 

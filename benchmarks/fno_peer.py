@@ -13,7 +13,7 @@ BATCH = 2
 
 
 def fno_error(data, tests, seconds: float, modes: int, channels: int, rate: float) -> float:
-    """After so long a training on one core, with the absolute error and a learning rate that falls to zero."""
+    """After so long a training on one core, with the absolute error and a falling learning rate."""
     shape, ranges = data.layout.shape, torch.tensor(data.ranges).float()[:, None, None]
     runs, unseen = (
         torch.from_numpy(np.array([s.on(data.layout) for s in some])).float().view(-1, *shape)

@@ -1,4 +1,4 @@
-"""Live campaigns where shocks move: with the defaults, on Sobol points, and without physics, beside the peers.
+"""Live campaigns where shocks move: by default, on Sobol points and without physics, beside the peers.
 
     python -m benchmarks.gas [SEEDS]
 
@@ -26,7 +26,7 @@ BUDGETS, PEER_SIZES, FNO_TUNING_SECONDS = (16, 32), (16, 32, 256, 1024), 15
 WAYS = {
     "default": {},
     "sobol": {"strategy": "sobol"},
-    "no-physics": {"strategy": "benchmarks.ablation:without_physics", "neural-field": {"penalty": 0}},
+    "no-physics": {"strategy": "benchmarks.ablation:no_physics", "neural-field": {"penalty": 0}},
 }
 
 

@@ -73,7 +73,7 @@ def alive(pid):
 
 
 class Bench:
-    """A learner, and a simulator that runs in this process. Unless a surrogate is named, it has the GPs alone."""
+    """A learner, and a simulator in this process. Unless a surrogate is named, it has the GPs alone."""
 
     def __init__(self, simulate, parameters=WAVE, initial_state=None, physics=None, **settings):
         settings = settings if "surrogate" in settings else QUICK | settings

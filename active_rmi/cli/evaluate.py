@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from active_rmi.cli.counter import counter_display
-from active_rmi.cli.options import DEFAULT_FOLDER, ExecutorName, Folder, Json, Workers
+from active_rmi.cli.options import DEFAULT_FOLDER, ExecutorName, Folder, Json, Workers, printable
 from active_rmi.io.text import columns
 
 if TYPE_CHECKING:
@@ -74,7 +74,9 @@ def _describe(result: "Evaluation", units: dict[str, str]) -> str:
         f"{result.model} on {result.trained_on} runs, against {result.held_out} that it has not seen. "
         "Errors are shares of each field's range."
     )
-    return "\n\n".join([heading, *map(columns, (overall, fields, correlations))])
+    return "\n\n".join(
+        [heading, printable(" ".join(result.sentences())), *map(columns, (overall, fields, correlations))]
+    )
 
 
 def _number(value: float | None) -> str:

@@ -70,7 +70,10 @@ def loop(
 
 def _verdict(outcome: "Outcome", tolerance: float | None) -> str:
     if outcome.ending == "tolerance":
-        return f"Tolerance met: the mean error over the whole space is confidently below {tolerance:g}.\n"
+        return (
+            f"Tolerance met: the mean error over the whole space is confidently below {tolerance:g}, "
+            "and fresh random runs bear that out.\n"
+        )
     if outcome.ending == "stopped":
         return "Stopped as asked. The same command resumes.\n"
     if outcome.ending == "walltime":

@@ -37,10 +37,12 @@ def describe(standing: "Status") -> str:
             f"{name} {weight:.2f}" for name, weight in model.weights.items() if weight >= 0.005
         )
         bound = "" if model.error_bound is None else f", and confidently below {model.error_bound:.3g}"
+        estimate = [f"  Mean error over the whole space: about {model.space_error:.3g}{bound}"] * model.varied
         lines += [
             f"Model: {model.model}, on {model.runs} runs. Errors are shares of each field's range.",
             f"  Cross-validated error: {model.cross_validated_error:.3g}",
-            f"  Mean error over the whole space: about {model.space_error:.3g}{bound}",
+            *estimate,
+            *(f"  {printable(sentence)}" for sentence in (*model.caveat(), *model.sentences())),
             f"  Weights in the error estimate: {earned or 'none'}",
         ]
     failures: dict[str, list[int]] = {}

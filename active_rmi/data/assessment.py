@@ -1,6 +1,7 @@
 """What cross-validation says of a model."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 LITTLE_BETTER = 0.75  # of the nearest run's error
@@ -25,14 +26,15 @@ class Headline:
     worst_time: float | None = None
     worst_frame_error: float | None = None
 
-    def sentences(self) -> list[str]:
+    def sentences(self, written: Callable[[float], str] = "{:.3g}".format) -> list[str]:
         if self.explained is None or self.beside_nearest is None:
             return []
         explained = max(math.floor(1000 * min(self.explained, 0.9995)), 0) / 10  # never rounded up to 100
         when = "" if self.worst_time is None else f" at t = {self.worst_time:.4g}"
+        worst = written(self.worst_frame_error or 0)
         said = [
             f"It explains {explained:g}% of the difference between runs.",
-            f"It is worst in {self.worst_field}{when}, where the error is {self.worst_frame_error:.3g}.",
+            f"It is worst in {self.worst_field}{when}, where the error is {worst}.",
         ]
         if self.beside_nearest > LITTLE_BETTER:
             degree = "no" if self.beside_nearest >= 1 else "little"

@@ -1,7 +1,7 @@
 """Fresh random runs, which test a claim that the error is within a tolerance, and then join the campaign.
 
-A strategy's own points are no fair sample of the space, and a bound that is looked at after every run will dip
-below a tolerance by chance.
+A strategy's own points are no fair sample of the space, and a bound that is looked at after every run
+will dip below a tolerance by chance.
 """
 
 from collections.abc import Collection
@@ -26,9 +26,8 @@ class Checks:
     """They are noted in the learner's `memory`."""
 
     def __init__(self, memory: dict[str, Any], runs: int, failed: Collection[Params]) -> None:
-        noted, lost = memory.get("checks", {"points": [], "after": 0}), set(map(point_key, failed))
-        fresh = noted["points"] and runs <= STALE * (noted["after"] + CHECKS)
-        self._memory, self._after = memory, noted["after"] if fresh else runs
+        noted, lost = memory.get("checks", {"points": [], "taken": 0}), set(map(point_key, failed))
+        self._memory, fresh = memory, runs <= STALE * noted["taken"]
         self._points = [point for point in noted["points"] if fresh and point_key(point) not in lost]
 
     def are_due(self, assessment: Assessment | None, tolerance: float) -> bool:
@@ -39,9 +38,10 @@ class Checks:
         points = menu.space.to_unit(menu.space.random(DRAWS, menu.rng))
         return Choice(points[(menu.model.failures.chance(points) < LIKELY_FAILURE).argmax()])
 
-    def add(self, point: Params) -> None:
+    def add(self, point: Params, taken: int) -> None:
+        """`taken` counts the campaign's points, with this one and those that are pending."""
         self._points.append(point)
-        self._memory["checks"] = {"points": self._points, "after": self._after}
+        self._memory["checks"] = {"points": self._points, "taken": taken}
 
     def runs(self, data: Dataset) -> list[int]:
         """Their indices, once all have completed."""

@@ -163,7 +163,7 @@ class Learner:
             proposals.append(Proposal(menu.pool.params(point), origin, choice.scores))
             menu.take(point)
             if checking:
-                checks.add(proposals[-1].params)
+                checks.add(proposals[-1].params, len(menu.taken))
         return proposals
 
     def assess(self) -> Assessment | None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from active_rmi.data.assessment import Headline
+from active_rmi.data.fields import Layout
 from active_rmi.data.sample import Sample
 from active_rmi.learner.dataset import Dataset
 from active_rmi.learner.measure import ALIKE, Extremes, cell_sums, field_means, relative_error
@@ -19,10 +21,13 @@ VARYING_RUNS = 16  # of those learned, which show where runs vary, and what thei
 
 @dataclass(frozen=True)
 class Errors:
-    """Mean absolute differences, (runs, fields), and each field's range over those runs."""
+    sums: np.ndarray  # (runs, 2, frames, fields): the `cell_sums` of the absolute differences
+    ranges: np.ndarray  # of each field, over those runs
 
-    differences: np.ndarray
-    ranges: np.ndarray
+    @property
+    def differences(self) -> np.ndarray:
+        """(runs, fields): the mean absolute ones."""
+        return np.array([field_means(run) for run in self.sums])
 
     @property
     def by_run(self) -> np.ndarray:
@@ -103,29 +108,39 @@ def measure(
             )
             for some in data.batches(frames)
         ]
-        rows.append(field_means(np.concatenate(sums, axis=1)))
+        rows.append(np.concatenate(sums, axis=1))
     return Errors(np.array(rows), truths.ranges)
+
+
+def headline_of(
+    data: Dataset, errors: Errors, held_out: Sequence[Sample], frames: np.ndarray
+) -> dict[str, Any]:
+    """The fields of a `Headline`, for `errors` that were measured on these runs and frames."""
+    centre = np.concatenate([_mean_and_variation(data, some)[0] for some in data.batches(frames)])
+    nearest = (data.reader(data.samples[run], frames) for run in _nearest_runs(data, held_out))
+    guesses = (measure(data, guess, held_out, frames) for guess in ([centre] * len(held_out), nearest))
+    return _headline(errors, next(guesses), next(guesses), data.layout.at(frames))
 
 
 def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
     data, params = model.data, [sample.params for sample in held_out]
     points, truths = data.space.to_unit(params), _Truths(data)
-    nearest = cdist(points, data.points).argmin(axis=1)
-    sums, estimates, (centre, varying) = [], [], _mean_and_variation(data)
+    nearest = _nearest_runs(data, held_out)
+    sums, estimates, batches = [], [], data.batches(data.all_frames)
+    spreads = [_mean_and_variation(data, frames) for frames in batches]
     predictions = model.predict(params, holes=False)
     for sample, neighbour in zip(held_out, nearest, strict=True):
         prediction, parts = next(predictions), []
         std = prediction.std.reshape(prediction.flat.shape)
-        for frames in data.batches(data.all_frames):  # a large run is never held whole beside its prediction
+        # A large run is never held whole beside its prediction.
+        for frames, (centre, varying) in zip(batches, spreads, strict=True):
             truth, some = truths.read(sample, frames), slice(frames[0], frames[-1] + 1)
             miss = np.abs(prediction.flat[some] - truth)
             from_mean, at_interface = (
-                np.abs(centre[some] - truth),
+                np.abs(centre - truth),
                 frontness(data, data.layout.domain, truth) >= 1,
             )
-            judged = data.encoding.is_scored(truth) & (
-                varying[some] | (from_mean > ALIKE * data.ranges[:, None])
-            )
+            judged = data.encoding.is_scored(truth) & (varying | (from_mean > ALIKE * data.ranges[:, None]))
             inside = np.where(judged, miss <= HALF_WIDTH * std[some], np.float32(np.nan))
             measured = (
                 miss,
@@ -140,11 +155,8 @@ def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
         estimates.append(prediction.estimated_error)
         del prediction, std
     ranges, pooled = truths.ranges, np.concatenate(sums, axis=2)
-    errors, baseline, of_mean = (
-        Errors(np.array([field_means(run[k]) for run in sums]), ranges) for k in range(3)
-    )
+    errors, baseline, of_mean = (Errors(np.array([run[k] for run in sums]), ranges) for k in range(3))
     mean, _, _, at_edges, coverage, edge_coverage = map(field_means, pooled)
-    by_frame = np.sum(sums, axis=0)
     by_run, coverage, has_edges = errors.by_run, np.nan_to_num(coverage, nan=1), ~np.isnan(at_edges)
     signs = [model.signs(point) for point in points]
     columns = {"estimated_error": estimates} | {
@@ -169,7 +181,9 @@ def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
         worst_error=float(by_run.max()),
         interface_error=relative_error(at_edges, ranges) if has_edges.any() else None,
         coverage=float(coverage[ranges > 0].mean() if ranges.any() else coverage.mean()),
-        frame_coverage=[_mean(field_means(frame[:, None])) for frame in by_frame[4].swapaxes(0, 1)],
+        frame_coverage=[
+            _mean(field_means(frame[:, None])) for frame in np.sum(sums, axis=0)[4].swapaxes(0, 1)
+        ],
         interface_coverage=_mean(edge_coverage),
         nearest_run_mean_error=float(baseline.by_run.mean()),
         nearest_run_worst_error=float(baseline.by_run.max()),
@@ -179,27 +193,29 @@ def evaluate(model: Model, held_out: Sequence[Sample]) -> Evaluation:
             {"params": point, "error": float(error), "estimated_error": estimate}
             for point, error, estimate in zip(params, by_run, estimates, strict=True)
         ],
-        **beside_guesses(*(each.by_run.mean() for each in (errors, of_mean, baseline))),
-        **worst_frame(by_frame[0], data.layout, ranges),
+        **_headline(errors, of_mean, baseline, data.layout),
     )
 
 
-def _mean_and_variation(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+def _headline(model: Errors, of_mean: Errors, of_nearest: Errors, layout: Layout) -> dict[str, Any]:
+    means = (errors.by_run.mean() for errors in (model, of_mean, of_nearest))
+    return beside_guesses(*means) | worst_frame(model.sums.sum(axis=0), layout, model.ranges)
+
+
+def _nearest_runs(data: Dataset, samples: Sequence[Sample]) -> np.ndarray:
+    return cdist(data.space.to_unit(sample.params for sample in samples), data.points).argmin(axis=1)
+
+
+def _mean_and_variation(data: Dataset, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each (frames, fields, cells): the mean of some of the runs, and where those differ."""
-    centre, varying = (
-        np.empty(data.layout.flat_shape, data.encoding.dtype),
-        np.empty(data.layout.flat_shape, bool),
-    )
     first, *others = (data.samples[run] for run in data.spread_runs(VARYING_RUNS))
-    for frames in data.batches(data.all_frames):
-        start = data.reader(first, frames)
-        total, farthest = np.zeros_like(start), np.zeros_like(start)
-        for sample in others:
-            step = np.nan_to_num(data.reader(sample, frames) - start)
-            total += step / (1 + len(others))
-            np.maximum(farthest, np.abs(step), out=farthest)
-        centre[frames], varying[frames] = start + total, farthest > ALIKE * data.ranges[:, None]
-    return centre, varying
+    start = data.reader(first, frames)
+    total, farthest = np.zeros_like(start), np.zeros_like(start)
+    for sample in others:
+        step = np.nan_to_num(data.reader(sample, frames) - start)
+        total += step / (1 + len(others))
+        np.maximum(farthest, np.abs(step), out=farthest)
+    return start + total, farthest > ALIKE * data.ranges[:, None]
 
 
 def _mean(values: np.ndarray) -> float | None:

@@ -23,7 +23,8 @@ HIDDEN = {"ignition": 2, "resonance": 2}  # built on a feature that a campaign m
 PRESETS = ("impact", "shock-bubble", "blast-wave")
 NAMES = [*ANALYTIC, *HIDDEN, *smithers.SETS, "flyer", *PRESETS]
 LARGE = ("flash", *PRESETS)
-HELD_OUT = {"flash": 64, "impact": 48, "shock-bubble": 128, "blast-wave": 128, "quadrants": 128}
+SLOW = ("flash", "shock-bubble", "blast-wave")  # a campaign takes minutes
+HELD_OUT = {"flash": 48, "impact": 48, "shock-bubble": 128, "blast-wave": 128, "quadrants": 128}
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,14 @@ from active_rmi.data.sample import Sample
 from active_rmi.learner import Learner
 from active_rmi.learner.learner import UnsuitedError
 from active_rmi.learner.scoring import evaluate, measure
-from benchmarks.campaigns import in_rounds, learner_of, tell
+from benchmarks.campaigns import cached, in_rounds, learner_of, tell
 from benchmarks.smithers import ezyrb_predictions
 from benchmarks.trust.problems import LARGE, Problem, problem
 
-SIZES, STOPS = (12, 24, 48), (12, 16, 24, 32, 40, 48)
-FIXED_TESTS, RIVAL_TESTS, RIVAL_RUNS, RIVAL_SEEDS = 100, 24, 24, 2
+SIZES, STOPS = (12, 24, 48), (12, 16, 24, 32, 48)
+GASES, GAS_SIZES = ("shock-bubble", "blast-wave"), (16, 32)  # for benchmarks.gas
+FIXED_TESTS, LARGE_TESTS, RIVAL_TESTS, RIVAL_RUNS, RIVAL_SEEDS = 100, 48, 16, 24, 2
+TOLERANCES = (1.2, 1.7, 2.5)
 TUNING_SEEDS = 100  # and beyond: these get other held-out runs
 
 
@@ -35,10 +37,11 @@ def campaign(name: str, seed: int) -> dict:
     case = problem(name, seed >= TUNING_SEEDS)
     learner, record = learner_of(case.config, seed=seed), {}
     for runs, tests, seconds in _grown(learner, case, seed):
-        if len(runs) in SIZES or (
-            getattr(case.config.simulator, "function", None) == "gas" and len(runs) in (16, 32)
-        ):
-            row = record[len(runs)] = _scores(learner, tests) | {"seconds": seconds}
+        if name in GASES and len(runs) in GAS_SIZES:
+            errors = _errors(learner.model(), tests)
+            record[len(runs)] = {"mean_error": errors.mean(), "worst_error": errors.max(), "seconds": seconds}
+        if len(runs) in SIZES:
+            row = record[len(runs)] = _scores(learner, tests[:LARGE_TESTS] if name in LARGE else tests)
             if name not in LARGE and len(runs) < SIZES[-1]:
                 row |= _quantity_scores(learner, case, tests)
             if len(runs) == RIVAL_RUNS and seed < RIVAL_SEEDS:
@@ -46,16 +49,16 @@ def campaign(name: str, seed: int) -> dict:
     return record | {"points": [run.params for run in runs]}
 
 
-def stop(name: str, seed: int, tolerance: float) -> dict:
-    """A campaign with a tolerance, in rounds of four."""
+def stop(name: str, seed: int) -> dict:
+    """A campaign in rounds of four, whose tolerance is near what the first seeds had reached at 24 runs."""
     case = problem(name, seed >= TUNING_SEEDS)
-    learner = learner_of(case.config, seed=seed)
+    reached = np.mean([cached(campaign, name, first)["24"]["mean_error"] for first in range(RIVAL_SEEDS)])
+    learner, tolerance = learner_of(case.config, seed=seed), reached * TOLERANCES[seed % len(TOLERANCES)]
     for runs, _ in in_rounds(learner, case.config, case.simulate, range(8, SIZES[-1] + 1, 4), tolerance):
         if (assessment := learner.assess()).meets(tolerance):
             errors = _errors(learner.model(), case.runs)
-            return {"runs": len(runs), "tolerance": tolerance, "error": errors.mean()} | _beside_hidden(
-                errors, assessment
-            )
+            record = {"runs": len(runs), "tolerance": tolerance, "mean_error": errors.mean()}
+            return record | _beside_hidden(errors, assessment)
     return {}
 
 

@@ -4,10 +4,13 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import Bench, toy_config
+import toys
+from helpers import Bench, toy_config, toy_file
+from helpers import start as start_command
 
 from active_rmi import Campaign, load_model
-from active_rmi.learner.surrogates.neural import examples, lineage
+from active_rmi.learner.surrogates.neural import examples, lineage, trials
+from active_rmi.learner.surrogates.neural.coordinates import Outputs
 from active_rmi.learner.surrogates.neural.soap import Soap
 from active_rmi.learner.surrogates.neural.training import Trainer
 
@@ -42,9 +45,9 @@ def trainings(monkeypatch):
     """The start, the points and the steps of each."""
     seen, train = [], Trainer.train
 
-    def noted(self, ensemble, runs, steps):
-        seen.append((ensemble, runs.points.numpy(), steps))
-        return train(self, ensemble, runs, steps)
+    def noted(self, ensemble, steps, *rest):
+        seen.append((ensemble, self.runs.points[self.runs.used].numpy(), steps))
+        return train(self, ensemble, steps, *rest)
 
     monkeypatch.setattr(Trainer, "train", noted)
     return seen
@@ -92,16 +95,18 @@ def test_runs_beyond_its_memory_are_sampled_evenly_and_exactly(monkeypatch):
     monkeypatch.setattr(examples, "MOST_BYTES", 8 * 16 * 120)
     monkeypatch.setattr("active_rmi.learner.dataset.READ_BYTES", 1100)  # two frames at a time
     data = bench(8, surrogate="pod-gp").learner.model().data
-    drawn = examples.from_runs(data, 10**6, np.random.default_rng(0))
+    drawn = examples.from_runs(data, outputs := Outputs.of(data), 10**6, np.random.default_rng(0))
     assert drawn.values.shape == (8, 120, 2) and np.bincount(drawn.frames[3]).tolist() == [20] * 6
     expected = data.table()[np.arange(8)[:, None], drawn.frames, :, drawn.cells]
-    np.testing.assert_array_equal(drawn.values, expected)
+    gain, shift = outputs.to_channels(data.encoding)
+    np.testing.assert_allclose(drawn.values * gain + shift, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(("offset", "used"), [(0, True), (0.3, False)])
 def test_an_initial_state_is_learned_from_only_if_the_runs_start_with_it(offset, used):
     own = bench(4, initial_state=lambda p: {"pressure": start(p)["pressure"] + offset}, surrogate="pod-gp")
-    drawn = examples.from_initial_states(own.learner.model().data, np.random.default_rng(0))
+    data = own.learner.model().data
+    drawn = examples.from_initial_states(data, Outputs.of(data), np.random.default_rng(0))
     assert (drawn is not None) == used
     assert not used or (drawn.values[..., 0].isfinite().all() and drawn.values[..., 1].isnan().all())
 
@@ -147,7 +152,37 @@ def test_it_resumes_to_the_same_points_exports_small_and_outlives_its_weights(tm
     assert np.isfinite(Campaign.open(campaign.folder).predict(point).std).all()
 
 
-@pytest.mark.slow
-def test_auto_chooses_it_where_it_wins():
-    rivals = bench(12, surrogate="auto", auto={"members": ["pod-gp", "neural-field"]})
+def test_auto_chooses_it_where_a_shock_moves():
+    rivals = bench(12, SMALL | {"steps": 500}, initial_state=None, surrogate="auto")
     assert rivals.learner.model().surrogate.state["shares"].get("neural-field", 0) >= 0.8
+
+
+def test_auto_spares_it_on_a_smooth_problem_and_after_a_brief_training_that_is_far_off(trainings):
+    smooth = Bench(toys.wave, surrogate="auto")
+    for count in (6, 4, 14):
+        assert smooth.tell(smooth.design(count, seed=count)).learner.model().surrogate.name == "pod-gp"
+    assert not trainings
+
+    def fine(p):  # rows that are alike teach the local GP, and are far too many for a small network
+        return {"t": T, "x": 1e-3 * np.arange(900), "u": (1 + T[:, None]) * ripple(p)["u"] ** 3}
+
+    def ripple(p):
+        return {"u": np.sin((0.5 + p["start"]) * np.arange(900) + 40 * p["speed"])}
+
+    local = bench(10, simulate=fine, initial_state=lambda p: {"u": fine(p)["u"][0]}, surrogate="auto")
+    assert local.learner.model().surrogate.name == "local-gp"
+    assert [steps for *_, steps in trainings] == [trials.BRIEF_STEPS]
+
+
+@pytest.mark.slow
+def test_on_ray_its_members_are_spread_over_workers_and_train_as_on_one(tmp_path):
+    found = []
+    for workers in (1, 2):
+        table = f"[learner.neural-field]\nwidth = 4\ndepth = 2\nsteps = 8\nmembers = 3\nworkers = {workers}"
+        options = "--config", toy_file(tmp_path, extra=table), "--dir", tmp_path / str(workers)
+        assert (
+            start_command("loop", "--budget", 6, "--sync", "--surrogate", "neural-field", *options).wait()
+            == 0
+        )
+        found.append(Campaign.open(tmp_path / str(workers)).predict({"a": 1.3, "k": 2}).values)
+    np.testing.assert_allclose(*found, atol=0.02)

@@ -24,9 +24,7 @@ from active_rmi.learner.uncertainty.belief import GaussianBelief
 
 RETUNING_GROWTH = 1.1
 FOLDS, MANY_RUNS = 4, 100  # with more runs, no one of them moves the hyperparameters
-NEIGHBOURS, EVEN_SHARE = 6, 0.1  # the second is shared among them, and the rest goes to the nearest
-# The power of a region's difficulty in a belief. At one, runs crowd a kink, which one kernel cannot make use of.
-CHASE = 0.5
+NEIGHBOURS, EVEN_SHARE = 6, 0.1  # they share the second evenly, and the rest by nearness
 FLATTERY = 0.3  # up to 12 runs, new points are so much worse than left-out runs let one expect
 BLOCK_VALUES = 65_536
 
@@ -70,7 +68,7 @@ class PodGP(Surrogate):
     def belief(self, points: np.ndarray) -> GaussianBelief:
         queries = self.gp.points.new_tensor(points)
         runs, shares = _neighbours(self.gp, queries)
-        scale = (shares * self._difficulty[runs]).sum(dim=1) ** CHASE
+        scale = (shares * self._difficulty[runs]).sum(dim=1)
         return GaussianBelief(torch.outer(scale, scale) * self.gp.covariance(queries), self.gp.noise)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""How accurate a model is over the whole space, what its mean error is confidently below, and what may hide."""
+"""A model's mean error over the whole space, what that is confidently below, and what may still hide."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -9,11 +9,12 @@ from active_rmi.learner.model import Model
 from active_rmi.learner.uncertainty.failures import LIKELY_FAILURE
 from active_rmi.learner.uncertainty.headline import beside_guesses
 
-SPREAD_POINTS, PROBES, GAP_POINTS = 128, 16, 1024
+SPREAD_POINTS, GAP_POINTS = 128, 1024
+PROBES, MOST_PROBES, PROBED_VALUES = 16, 64, 200_000  # small runs get more probes
 CONFIDENCE = 0.95
 FEWEST_RUNS_FOR_A_BOUND, FEWEST_VALIDATED = 8, 4
-# Leaving a run out is not quite like meeting a new point, least so where errors scatter and runs are few. The
-# std of the log ratio of the two is (BIAS + SCATTER_BIAS × scatter) × (12 / runs)^1.5, and LEAST_BIAS besides.
+# Leaving a run out is not quite like meeting a new point, least so where errors scatter and runs are few.
+# These set the std of the log ratio of the two. They were chosen on the tuning half of benchmarks/trust.
 BIAS, SCATTER_BIAS, MOST_SCATTER, LEAST_BIAS = 0.15, 0.8, 0.55, 0.04
 
 
@@ -25,7 +26,8 @@ def assess(model: Model, seed: int) -> Assessment:
     points = points[safe] if safe.any() else points
     # A belief is cheap, and stands for the points that get no whole prediction. The probes span its range.
     std = np.sqrt(model.surrogate.belief(points[:SPREAD_POINTS]).variance()) + 1e-150
-    probes = np.unique(std.argsort()[(2 * np.arange(PROBES) + 1) * len(std) // (2 * PROBES)])
+    count = np.clip(PROBED_VALUES // data.varying.size, PROBES, MOST_PROBES)
+    probes = np.unique(std.argsort()[(2 * np.arange(count) + 1) * len(std) // (2 * count)])
     estimates, of_mean, of_nearest = _probed(model, points[probes])
     mean, varied = float(estimates.mean() * std.mean() / std[probes].mean()), bool(data.varying.any())
     runs, bound, headline = len(validation.errors), None, {}
@@ -74,7 +76,7 @@ def _probed(model: Model, probes: np.ndarray) -> tuple[np.ndarray, float, float]
 def hidden_share(runs: np.ndarray, spread: np.ndarray) -> float:
     """The size of a region that all runs miss one time in twenty, as a share of the `spread` points.
 
-    It is that for random runs and any shape, or that of a ball among these very runs, if they leave wider gaps.
+    It is that for random runs and any shape, or for a ball among these very runs if they leave wider gaps.
     """
     empty = (
         cdist(spread[:SPREAD_POINTS], spread) < cdist(spread[:SPREAD_POINTS], runs).min(axis=1)[:, None]

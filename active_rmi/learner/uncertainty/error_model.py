@@ -16,6 +16,7 @@ from scipy.optimize import nnls
 UNCERTAINTY = "uncertainty"
 PRIOR_RUNS = 4.0  # the prior counts for as much as this many runs
 FLOOR_SHARE = 0.05  # of a sign's mean, so that a zero does not send its logarithm away
+COHORT_STIFFNESS = 2.5  # a cohort's few runs show less of an indicator's worth than their number suggests
 UNCERTAINTY_FLOOR = 1e-3
 SMALLEST_ERROR = 1e-9
 
@@ -43,8 +44,8 @@ class ErrorModel:
             signs: Each run's.
             errors: Each run's.
             names: The signs to use. By default, all that every run has.
-            cohorts: If earlier models predicted the runs, a number for each that tells its model. An earlier one
-                has more error and more of every sign, which says nothing of how they go together over the space.
+            cohorts: If earlier models predicted the runs, a number for each that tells its model. An earlier
+                one has more error and more of every sign, which would pass for a link between them.
         """
         names = [n for n in (signs[0] if names is None else names) if all(n in row for row in signs)]
         table = np.array([[row[name] for name in names] for row in signs]).reshape(len(signs), -1)
@@ -58,7 +59,7 @@ class ErrorModel:
         # Relative to each sign's own spread; but one that hardly varies must not get a huge weight.
         stiffness = np.sqrt(PRIOR_RUNS) * np.maximum(spread.std(axis=0), 0.5 * wanted.std() + 1e-3)
         if cohorts:  # the fit must carry over to a far better model, as only a plain proportion does
-            stiffness *= 1 + 1e3 * prior
+            stiffness *= np.where(prior, 1e3, COHORT_STIFFNESS)
         system = np.vstack([spread, np.diag(stiffness)])
         weights = nnls(system, np.append(wanted, stiffness * prior))[0] if names else prior
         # The estimate is to be right in the mean, and not in the mean of logarithms.

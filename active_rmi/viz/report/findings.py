@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.stats import sem, t
 
-from active_rmi.data.assessment import Assessment
+from active_rmi.data.assessment import Assessment, Headline
 from active_rmi.data.progress import Report
 from active_rmi.errors import InputError
 from active_rmi.store import Store
@@ -54,6 +54,15 @@ class Findings:
         return self.fresh or self.left_out
 
     @property
+    def headline(self) -> Headline:
+        """From fresh runs, where there are enough."""
+        return (
+            self.fresh.headline
+            if self.fresh and self.fresh.headline and self.accuracy.measured
+            else self.assessment
+        )
+
+    @property
     def earners(self) -> list[str]:
         from active_rmi.learner.uncertainty.error_model import UNCERTAINTY
 
@@ -89,7 +98,7 @@ def find(store: Store, model: "Model", held_out: Path | None, refit: bool, progr
     if tested and len(tested.runs) >= FEWEST_TO_MEASURE:
         errors = tested.errors
         bound = errors.mean() + t.ppf(0.95, len(errors) - 1) * sem(errors)
-        accuracy = Accuracy(float(errors.mean()), float(bound), measured=True)
+        accuracy = Accuracy(float(errors.mean()), float(bound) if now.varied else None, measured=True)
     curve = refitted_curve(store, model, now, progress) if refit else recorded_curve(store, now)
     ahead = forecast(curve, accuracy.error, accuracy.log_margin, model.data.space.size)
     return Findings(model, now, accuracy, curve, refit, ahead, left_out(model), tested, passed_over)

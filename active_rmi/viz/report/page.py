@@ -101,6 +101,7 @@ def write_report(
     page = templates.get_template("report.html").render(
         **figures,
         headline=headline,
+        percent=percent,
         earned=EARNED,
         refittable=FEWEST_TO_REFIT,
         most_fields=MOST_FIELDS,
@@ -137,6 +138,8 @@ def _headline(findings: Findings | None, trouble: str) -> str:
         return f"There is no model yet. {trouble}"
     if not findings.model.data.ranges.any():
         return "Every field is constant in every run, so there is nothing to learn."
+    if not findings.assessment.varied:
+        return findings.assessment.caveat()[0]
     accuracy = findings.accuracy
     about = "is" if accuracy.measured else "is about" if accuracy.log_margin < ROUGH else "is very roughly"
     return (

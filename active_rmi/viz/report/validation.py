@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from active_rmi.config import LearnerSettings
+from active_rmi.data.assessment import Headline
 from active_rmi.data.fields import Fields
 from active_rmi.data.fills import without_fills
 from active_rmi.data.progress import Report
@@ -39,6 +40,7 @@ class ScoredRun:
 class ValidationSet:
     runs: list[ScoredRun]
     frames: int | None = None  # how many were compared, if that is not all of them
+    headline: Headline | None = None
 
     @property
     def errors(self) -> np.ndarray:
@@ -77,7 +79,7 @@ def stored_held_out(store: Store) -> Path | None:
 
 
 def fresh(store: Store, model: "Model", folder: Path, progress: Report) -> ValidationSet:
-    from active_rmi.learner.scoring import measure
+    from active_rmi.learner.scoring import headline_of, measure
 
     data, samples = model.data, unseen_runs(store, store.config, model, folder, progress)
     if len(samples) < 2:
@@ -93,9 +95,12 @@ def fresh(store: Store, model: "Model", folder: Path, progress: Report) -> Valid
         estimates.append(model.estimated_error(data.space.to_unit([params])[0]))
         return model.fields(params, None if whole else data.layout.t[frames].tolist(), holes=False).flat
 
-    errors = measure(data, (predicted(s.params) for s in samples), samples, frames).by_run
+    found = measure(data, (predicted(s.params) for s in samples), samples, frames)
+    errors = found.by_run
     tested = [ScoredRun(*row) for row in zip(samples, errors.tolist(), estimates, strict=True)]
-    return ValidationSet(tested, None if whole else len(frames))
+    return ValidationSet(
+        tested, None if whole else len(frames), Headline(**headline_of(data, found, samples, frames))
+    )
 
 
 def exhibit(model: "Model", run: ScoredRun) -> tuple[Fields, Fields]:

@@ -68,7 +68,7 @@ class Boxes:
     def rows(
         self, inputs: Inputs, points: np.ndarray, locations: np.ndarray, count: int, rng: np.random.Generator
     ) -> Tensor:
-        """The network's inputs, (*locations' shape, axes, 2 faces, count, size), for a point at each location.
+        """The network's inputs at these locations and points: (*locations' shape, axes, 2, count, size).
 
         The lattice is shifted at random, so a face's mean is unbiased. Opposite faces share their points, so
         whatever does not vary between them cancels exactly.

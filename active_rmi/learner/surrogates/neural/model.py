@@ -54,6 +54,7 @@ class NeuralField(Surrogate):
             penalty: The weight of the conservation laws in training. By default it must prove itself.
             workers: Ray actors among which the members are spread, each with a GPU if the learner has one.
         """
+        self._last: tuple[object, np.ndarray] = None, np.empty(0)
         self.workers = min(workers, members)
         self._settings = Settings(members, width, depth, steps, penalty, self.workers)
 
@@ -73,11 +74,15 @@ class NeuralField(Surrogate):
 
     def estimate(self, point: np.ndarray, selection: Selection, without: int | None = None) -> Estimate:
         data, ensemble = self.data, self._lineage.ensemble(without)
-        mean, spread = self._moments(ensemble, point, selection)
+        # A prediction is followed by its error estimate, which on a small domain asks for the same again.
+        asked = point.tobytes(), selection, without
+        moments = self._last[1] if self._last[0] == asked else self._moments(ensemble, point, selection)
+        self._last = (asked, moments) if selection == data.subsample else self._last
+        mean, spread = moments
 
         @cache
         def errors() -> tuple[float, float]:
-            """What the members' disagreement shows, and that with what they all miss even of their own runs."""
+            """What the members' disagreement shows, alone and with what they miss of their own runs."""
             shown = ERROR_PER_DISAGREEMENT * float(self._disagreement(ensemble, point[None], PROBES))
             return shown, math.hypot(shown, self._record(without)["error"])
 

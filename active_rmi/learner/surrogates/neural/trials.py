@@ -18,7 +18,7 @@ BRIEF_STEPS, BRIEF = 200, Size(48, 4, 1024)
 
 
 def proven_penalty(trainer: Trainer, start: Ensemble, unseen: Sequence[int], steps: int, seed: int) -> float:
-    """The weight for the conservation laws. Each that is tried must beat the lighter one, beginning with none.
+    """The weight for the conservation laws. Each must beat the next lighter, beginning with none.
 
     Args:
         trainer: With all the runs.
