@@ -25,7 +25,7 @@ from active_rmi.learner.uncertainty.belief import GaussianBelief
 RETUNING_GROWTH = 1.1
 FOLDS, MANY_RUNS = 4, 100  # with more runs, no one of them moves the hyperparameters
 NEIGHBOURS, EVEN_SHARE = 6, 0.1  # they share the second evenly, and the rest by nearness
-FLATTERY = 0.3  # up to 12 runs, new points are so much worse than left-out runs let one expect
+FLATTERY = 0.15  # up to 12 runs, new points are so much worse than left-out runs let one expect
 BLOCK_VALUES = 65_536
 
 

@@ -8,14 +8,17 @@ from active_rmi.data.assessment import Assessment
 from active_rmi.learner.model import Model
 from active_rmi.learner.uncertainty.failures import LIKELY_FAILURE
 from active_rmi.learner.uncertainty.headline import beside_guesses
+from active_rmi.learner.uncertainty.validation import Validation
 
-SPREAD_POINTS, GAP_POINTS = 128, 1024
 PROBES, MOST_PROBES, PROBED_VALUES = 16, 64, 200_000  # small runs get more probes
+POINTS_PER_PROBE, GAP_POINTS, GAP_CENTRES = 8, 1024, 128
 CONFIDENCE = 0.95
 FEWEST_RUNS_FOR_A_BOUND, FEWEST_VALIDATED = 8, 4
 # Leaving a run out is not quite like meeting a new point, least so where errors scatter and runs are few.
 # These set the std of the log ratio of the two. They were chosen on the tuning half of benchmarks/trust.
-BIAS, SCATTER_BIAS, MOST_SCATTER, LEAST_BIAS = 0.15, 0.8, 0.55, 0.04
+BIAS, SCATTER_BIAS, BIASING_SCATTER = 0.15, 0.8, 0.5
+LEAST_BIAS, EARLIER_MODELS_BIAS = 0.05, 0.13
+MOST_SCATTER = 1.1  # more comes of one outlier, which has raised the estimate itself
 
 
 def assess(model: Model, seed: int) -> Assessment:
@@ -25,18 +28,16 @@ def assess(model: Model, seed: int) -> Assessment:
     safe = model.failures.chance(points) < LIKELY_FAILURE
     points = points[safe] if safe.any() else points
     # A belief is cheap, and stands for the points that get no whole prediction. The probes span its range.
-    std = np.sqrt(model.surrogate.belief(points[:SPREAD_POINTS]).variance()) + 1e-150
     count = np.clip(PROBED_VALUES // data.varying.size, PROBES, MOST_PROBES)
+    std = np.sqrt(model.surrogate.belief(points[: POINTS_PER_PROBE * count]).variance()) + 1e-150
     probes = np.unique(std.argsort()[(2 * np.arange(count) + 1) * len(std) // (2 * count)])
     estimates, of_mean, of_nearest = _probed(model, points[probes])
     mean, varied = float(estimates.mean() * std.mean() / std[probes].mean()), bool(data.varying.any())
-    runs, bound, headline = len(validation.errors), None, {}
-    if len(data) >= FEWEST_RUNS_FOR_A_BOUND and runs >= FEWEST_VALIDATED and varied:
-        scatter = validation.error_model.scatter
-        of_probes = (estimates / estimates.mean() - std[probes] / std[probes].mean()).var() / len(probes)
-        bias = (BIAS + SCATTER_BIAS * min(scatter, MOST_SCATTER)) * (12 / len(data)) ** 1.5
-        variance = scatter**2 / runs + of_probes + bias**2 + LEAST_BIAS**2
-        bound = mean * float(np.exp(t.ppf(CONFIDENCE, runs - 1) * np.sqrt(variance)))
+    bound, headline = None, {}
+    if varied and len(data) >= FEWEST_RUNS_FOR_A_BOUND and len(validation.errors) >= FEWEST_VALIDATED:
+        shape = estimates / estimates.mean()
+        sampling = (shape - std[probes] / std[probes].mean()).var() / len(probes) + shape.var() / len(std)
+        bound = mean * _margin(validation, len(data), shape.std(), sampling)
     if varied:
         worst = validation.worst.get("worst_frame_error", 0) * mean / (validation.errors.mean() or 1)
         headline = (
@@ -53,6 +54,26 @@ def assess(model: Model, seed: int) -> Assessment:
         varied=varied,
         **headline,
     )
+
+
+def _margin(validation: Validation, runs: int, unevenness: float, sampling: float) -> float:
+    """The bound over the estimate.
+
+    Args:
+        validation: Of the model.
+        runs: That it has learned.
+        unevenness: The estimates' std over the space, as a share of their mean. Errors that are so uneven
+            scatter too, even if the few left-out runs happen not to show it.
+        sampling: The relative variance that comes of averaging over some points alone.
+    """
+    scored, scatter = (
+        len(validation.errors),
+        min(max(validation.error_model.scatter, unevenness), MOST_SCATTER),
+    )
+    of_few_runs = (BIAS + SCATTER_BIAS * min(scatter, BIASING_SCATTER)) * (12 / runs) ** 1.5
+    lasting = EARLIER_MODELS_BIAS if validation.cohorts else LEAST_BIAS
+    variance = scatter**2 / scored + sampling + of_few_runs**2 + lasting**2
+    return float(np.exp(t.ppf(CONFIDENCE, scored - 1) * np.sqrt(variance)))
 
 
 def _probed(model: Model, probes: np.ndarray) -> tuple[np.ndarray, float, float]:
@@ -78,7 +99,6 @@ def hidden_share(runs: np.ndarray, spread: np.ndarray) -> float:
 
     It is that for random runs and any shape, or for a ball among these very runs if they leave wider gaps.
     """
-    empty = (
-        cdist(spread[:SPREAD_POINTS], spread) < cdist(spread[:SPREAD_POINTS], runs).min(axis=1)[:, None]
-    ).mean(axis=1)
+    centres = spread[:GAP_CENTRES]
+    empty = (cdist(centres, spread) < cdist(centres, runs).min(axis=1, keepdims=True)).mean(axis=1)
     return max(1 - (1 - CONFIDENCE) ** (1 / len(runs)), float(np.quantile(empty, CONFIDENCE)))
