@@ -13,35 +13,28 @@ from active_rmi.learner.surrogates.neural.trials import brief_error
 LEAST_ERROR = 6e-4  # about what a network has left on its own runs
 BEYOND_SPAN = 0.3  # of the GP's error: if no sum of the other runs does better than this, features move
 FEWEST_RUNS, FEWEST_IF_STILL = 8, 16
-# How many times the GP's error a brief training may have. It cannot resolve moving features, so there a full
-# one gains far more. On small runs a full one costs little.
-MOVING_MARGIN, SMALL_MARGIN, MARGIN = 3.0, 1.8, 0.9
-TRAINED_MARGIN = 1.3
+# How many times the GP's error each may have: a brief training where features move, at ten runs; one where
+# they do not, on small runs, whose full training costs little, and on others; and the last full training.
+MOVING_MARGIN, SMALL_MARGIN, MARGIN, TRAINED_MARGIN = 2.5, 1.8, 0.9, 1.3
 SPANNED_RUNS = 128
 
 
 def can_rival(data: Dataset, error: float, state: dict[str, Any], rng: np.random.Generator) -> bool:
-    """`error` is the GP's on left-out runs. A brief training's own is noted in `state`."""
-
-    def hoped(last: dict[str, float]) -> float:
-        return last["error"] * last["runs"] / len(data)
-
+    """`error` is the GP's on left-out runs. What need not be found out again is noted in `state`."""
     if error == np.inf:
         return True
     if error < LEAST_ERROR or len(data) < FEWEST_RUNS:
         return False
-    if "tested" in state:
-        return hoped(state["tested"]) < TRAINED_MARGIN * error
+    if last := state.get("tested"):
+        return last["error"] * last["runs"] / len(data) < TRAINED_MARGIN * error
     if _projection_error(data) > BEYOND_SPAN * error:
-        limit = MOVING_MARGIN * error
-        if "brief" in state and hoped(state["brief"]) > limit:
-            return False
-    elif len(data) < FEWEST_IF_STILL:
-        return False
-    else:
-        limit = (SMALL_MARGIN if is_small(data) else MARGIN) * error
-    state["brief"] = {"runs": len(data), "error": brief_error(data, first_held_out(data), rng)}
-    return state["brief"]["error"] < limit
+        # The question is then whether it can resolve the features at all, which its own runs answer. That
+        # error stays as runs arrive, while the GP's falls as their root, and a full training's with it.
+        if "resolution" not in state:
+            state["resolution"] = brief_error(data, [], rng)
+        return state["resolution"] < MOVING_MARGIN * (len(data) / 10) ** 0.5 * error
+    margin = SMALL_MARGIN if is_small(data) else MARGIN
+    return len(data) >= FEWEST_IF_STILL and brief_error(data, first_held_out(data), rng) < margin * error
 
 
 def _projection_error(data: Dataset) -> float:

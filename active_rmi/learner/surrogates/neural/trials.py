@@ -37,12 +37,12 @@ def proven_penalty(trainer: Trainer, start: Ensemble, unseen: Sequence[int], ste
 
 
 def brief_error(data: Dataset, unseen: Sequence[int], rng: np.random.Generator) -> float:
-    """Of one small network after half a second's training, on the `unseen` runs."""
+    """Of one small network after half a second's training, on the `unseen` runs, or else on its own."""
     inputs, examples = Inputs.of(data), from_subsample(data, Outputs.of(data), BRIEF_STEPS * BRIEF.batch, rng)
     trainer = Trainer(inputs, examples, BRIEF.batch)
     start = Ensemble.random(1, inputs.size, BRIEF.width, BRIEF.depth, examples.values.shape[-1], rng)
     trained = blind(trainer, unseen).train(start, BRIEF_STEPS, int(rng.integers(2**31)))
-    return error_on(trainer, trained, unseen)
+    return error_on(trainer, trained, unseen or range(len(data)))
 
 
 def blind(trainer: Trainer, unseen: Sequence[int]) -> Trainer:
