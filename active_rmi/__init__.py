@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from active_rmi.analysis.sensitivity import sensitivity
     from active_rmi.config import load_config
     from active_rmi.data.quantity import reads
+    from active_rmi.io.writers import write_fields
     from active_rmi.learner.surrogates import Surrogate
     from active_rmi.viz.pictures.files import write_picture
     from active_rmi.viz.report import write_report
@@ -39,6 +40,7 @@ __all__ = [
     "sensitivity",
     "simulate",
     "view",
+    "write_fields",
     "write_picture",
     "write_report",
 ]
@@ -58,6 +60,7 @@ _HOMES = {
     "sensitivity": "analysis.sensitivity",
     "simulate": "workflows.simulate",
     "view": "viz.viewer",
+    "write_fields": "io.writers",
     "write_picture": "viz.pictures.files",
     "write_report": "viz.report",
 }

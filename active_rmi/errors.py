@@ -11,3 +11,7 @@ class InputError(ActiveRmiError, ValueError):
 
 class OutputError(ActiveRmiError, ValueError):
     """A simulation's output cannot be used."""
+
+
+def needs_extra(extra: str, purpose: str) -> InputError:
+    return InputError(f'{purpose} needs the {extra} extra. In a clone, run: pip install ".[{extra}]"')

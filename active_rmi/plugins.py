@@ -80,6 +80,17 @@ def load(spec: str, kind: Kind) -> Any:
     return getattr(module, name)
 
 
+@cache
+def load_code(source: str, name: str) -> Any:
+    """A function from a config's own `simulator.code`."""
+    module = ModuleType("_active_rmi_cell")
+    try:
+        exec(compile(source, "simulator.code", "exec"), vars(module))
+        return getattr(module, name)
+    except Exception as error:
+        raise InputError(f"Defining {name} failed with {type(error).__name__}: {error}") from error
+
+
 def _import_file(file: Path) -> ModuleType:
     # Two users' files may share a name, with each other or with an installed package.
     name = f"_active_rmi_plugin_{hashlib.sha256(bytes(file) + file.read_bytes()).hexdigest()[:16]}"

@@ -16,6 +16,7 @@ from active_rmi import plugins
 from active_rmi.config import Config, SimulatorSettings
 from active_rmi.config.decks import placeholders, templates
 from active_rmi.config.loading import explain
+from active_rmi.config.notebook import CELL
 from active_rmi.data.arrays import finite_array
 from active_rmi.data.fields import InitialState
 from active_rmi.data.space import Params
@@ -39,7 +40,7 @@ class Reader(Protocol):
 def load_simulator(config: Config) -> Simulator:
     settings = _settings(config)
     if settings.function:
-        return _bound("function", settings.function, settings.options, "params", "workdir")
+        return _bound(settings, "function", settings.function, settings.options, "params", "workdir")
     executable, reader = Executable(config), load_reader(config)
 
     def simulate(params: Params, workdir: Path) -> Mapping[str, np.ndarray]:
@@ -56,15 +57,19 @@ def has_reader(config: Config) -> bool:
 def load_reader(config: Config) -> Reader:
     """A reader is also given `output`, and any of the simulator's options, that it has a keyword for."""
     settings, spec = config.simulator or SimulatorSettings(), _reader_spec(config)
-    offered = _wanted("reader", spec, {"output": config.output, **settings.options})
-    return _bound("reader", spec, offered | settings.reader_options, "workdir")
+    offered = _wanted(settings, "reader", spec, {"output": config.output, **settings.options})
+    return _bound(settings, "reader", spec, offered | settings.reader_options, "workdir")
 
 
 def load_initial_state(config: Config) -> InitialState | None:
     settings = config.simulator
     if settings and (spec := settings.initial_state):
-        options = _wanted("initial_state", spec, settings.options) if settings.command else settings.options
-        return _bound("initial_state", spec, options, "params")
+        options = (
+            _wanted(settings, "initial_state", spec, settings.options)
+            if settings.command
+            else settings.options
+        )
+        return _bound(settings, "initial_state", spec, options, "params")
     adapter = load_adapter(config)
     if adapter and adapter.initial_state(config.space.centre) is not None:
         return cast(InitialState, adapter.initial_state)
@@ -213,26 +218,30 @@ def _reader_spec(config: Config) -> str:
 def _check_options_are_used(config: Config, settings: SimulatorSettings) -> None:
     used = {placeholder.name for placeholder in placeholders(config)}
     for key, spec in (("reader", settings.reader), ("initial_state", settings.initial_state)):
-        used |= _wanted(key, spec, settings.options).keys() if spec else set()
+        used |= _wanted(settings, key, spec, settings.options).keys() if spec else set()
     if not settings.adapter and (unused := [name for name in settings.options if name not in used]):
         raise InputError(f"simulator.options.{unused[0]} is used by no placeholder, reader or initial_state.")
 
 
-def _loaded(key: str, spec: str) -> Any:
+def _loaded(settings: SimulatorSettings, key: str, spec: str) -> Any:
     try:
+        if spec.startswith(f"{CELL}:"):
+            return plugins.load_code(settings.code or "", spec.rpartition(":")[2])
         return plugins.load(spec, "readers" if key == "reader" else "simulators")
     except InputError as error:
         raise InputError(f"simulator.{key}: {error}") from error
 
 
-def _wanted(key: str, spec: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    keywords = list(inspect.signature(_loaded(key, spec)).parameters.values())[1:]
+def _wanted(settings: SimulatorSettings, key: str, spec: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    keywords = list(inspect.signature(_loaded(settings, key, spec)).parameters.values())[1:]
     takes_any = key != "reader" and any(keyword.kind is keyword.VAR_KEYWORD for keyword in keywords)
     return {name: v for name, v in options.items() if takes_any or name in [k.name for k in keywords]}
 
 
-def _bound(key: str, spec: str, options: Mapping[str, Any], *arguments: str) -> Any:
-    function = _loaded(key, spec)
+def _bound(
+    settings: SimulatorSettings, key: str, spec: str, options: Mapping[str, Any], *arguments: str
+) -> Any:
+    function = _loaded(settings, key, spec)
     try:
         inspect.signature(function).bind(*arguments, **options)
     except TypeError as error:

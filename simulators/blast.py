@@ -95,13 +95,15 @@ def read(
     fields: Mapping[str, str] | None = None,
     mesh: str | None = None,
     ghosts: str = "ascent_ghosts",
-) -> dict[str, np.ndarray]:
-    """Blueprint if the run left any, and otherwise Professor's layout."""
-    from active_rmi.simulators.readers import blueprint, one_file
+) -> Mapping[str, Any]:
+    """Blueprint if the run left any, or MFEM's ParaView collection, and otherwise Professor's layout."""
+    from active_rmi.simulators.readers import blueprint, by_name
 
     if files or blueprint.cycle_files(workdir):
         return blueprint.read(workdir, output, files, fields, mesh, ghosts)
-    return one_file.read_professor(workdir, output)
+    if any(workdir.rglob("*.pvd")):
+        return by_name.read_vtk(workdir, output, fields=fields)
+    return by_name.read_professor(workdir, output)
 
 
 def _lua(value: Any) -> str:

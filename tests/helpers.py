@@ -43,7 +43,7 @@ def toy_file(folder, function="wave", extra=""):
 
 def told(folder, simulate, count=16, seed=0):
     """A campaign that was told evenly spread runs, with k up to 3."""
-    campaign = Campaign(folder, {"parameters": WAVE})
+    campaign = Campaign(folder, {"parameters": WAVE, "learner": QUICK})
     for point in design(count, seed):
         campaign.tell(point, simulate(point))
     return campaign

@@ -1,7 +1,6 @@
 """The report and the viewer, and the options with which `predict` and `simulate` draw."""
 
 import math
-import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -17,7 +16,8 @@ Outputs = Annotated[
     typer.Option(
         "--output",
         "-o",
-        help="An HDF5 file, a picture (.png, .pdf, .svg) or an animation (.gif). It may be repeated.",
+        help="HDF5 (.h5), NetCDF (.nc), a series for ParaView (.pvd), a picture (.png, .pdf, .svg) or an "
+        "animation (.gif). It may be repeated.",
     ),
 ]
 DrawnFields = Annotated[
@@ -102,7 +102,7 @@ def parse_times(text: str | None) -> list[float] | None:
 def check_outputs(
     files: list[Path], times: list[float] | None, fields: list[str] | None, cut: str | None
 ) -> None:
-    from active_rmi.io.professor import SUFFIXES
+    from active_rmi.io.writers import check_writable
     from active_rmi.viz.forms import chosen_slice
     from active_rmi.viz.pictures.formats import check_picture, is_picture
 
@@ -110,13 +110,8 @@ def check_outputs(
         check_output_file(file)
         if is_picture(file):
             check_picture(file, times)
-        elif (
-            re.fullmatch(r"\.[a-z][a-z\d]{0,6}", file.suffix.lower()) and file.suffix.lower() not in SUFFIXES
-        ):
-            raise InputError(
-                f"{file}: {file.suffix} cannot be written. Name an HDF5 file (.h5), a picture "
-                "(.png, .pdf, .svg) or an animation (.gif)."
-            )
+        else:
+            check_writable(file)
     chosen_slice(cut, None)
     if (fields or cut) and not any(map(is_picture, files)):
         option = "--field" if fields else "--slice"

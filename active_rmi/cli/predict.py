@@ -30,8 +30,8 @@ def predict(
     ] = None,
 ) -> None:
     """Predict the fields at new points, with their uncertainty. --dir may also be an exported model."""
-    from active_rmi.io.runfile import write_run
     from active_rmi.io.table import read_points
+    from active_rmi.io.writers import NETCDF, PARAVIEW, write_fields
     from active_rmi.viz.forms import chosen_slice
     from active_rmi.viz.pictures.formats import chosen_fields, is_picture, usual_times
     from active_rmi.workflows.campaign import Campaign
@@ -59,13 +59,21 @@ def predict(
                 write_picture(file, prediction, units=units, times=wanted, fields=fields, slice=cut)
             else:
                 prediction = campaign.predict(params, wanted)
-                write_run(file, prediction.params, prediction, units)
+                write_fields(file, prediction, units=units)
             _announce(file, prediction)
         return
     if assignments:
         raise InputError("Give either NAME=VALUE parameters or --points, not both.")
-    if len(outputs) > 1 or fields or cut or is_picture(outputs[0]):
-        raise InputError("With --points, give -o one folder. A picture is of one point, given as NAME=VALUE.")
+    if (
+        len(outputs) > 1
+        or fields
+        or cut
+        or is_picture(outputs[0])
+        or outputs[0].suffix.lower() in (NETCDF, PARAVIEW)
+    ):
+        raise InputError(
+            "With --points, give -o one folder. Any other output is of one point, given as NAME=VALUE."
+        )
     rows = read_points(points, space)
     files = [outputs[0] / f"simulation_{index:04d}.h5" for index in range(len(rows))]
     _check_output_folder(outputs[0], files)
@@ -73,7 +81,7 @@ def predict(
     for file in files:
         prediction = next(predictions)
         file.parent.mkdir(parents=True, exist_ok=True)
-        write_run(file, prediction.params, prediction, units)
+        write_fields(file, prediction, units=units)
         _announce(file, prediction)
         del prediction  # two large ones need not fit in memory
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def init(
     kind: Annotated[
-        str, typer.Argument(help="function, executable, slurm, cluster, blast, data or pyro.")
+        str, typer.Argument(help="function, executable, slurm, cluster, blast, data, fem or pyro.")
     ] = "function",
     folder: Annotated[Path, typer.Argument(help="Where to write the files.")] = Path(),
 ) -> None:

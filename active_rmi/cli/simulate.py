@@ -27,7 +27,7 @@ def simulate(
     from active_rmi.config import DEFAULT_PRESET, load_config
     from active_rmi.data.fields import Fields
     from active_rmi.data.precision import narrowed
-    from active_rmi.io.runfile import write_run
+    from active_rmi.io.writers import write_fields
     from active_rmi.viz.forms import chosen_slice
     from active_rmi.viz.pictures.formats import check_fields, chosen_fields, is_picture
     from active_rmi.workflows.simulate import simulate
@@ -51,11 +51,12 @@ def simulate(
     run = simulate(params, settings, cores=cores)
     run = Fields(run.layout, narrowed(run.flat))
     when = "" if run.layout.steady else f" at {len(run.layout.t)} times"
-    kept = [file for file in outputs if file not in pictures]
-    for file in kept:
-        write_run(file, params, run, settings.units)
-        print(f"Wrote {file}: {', '.join(run.layout.names)}{when}.")
+    kept: list[Path] = []
     try:
+        for file in (file for file in outputs if file not in pictures):
+            write_fields(file, run, params=params, units=settings.units)
+            kept.append(file)
+            print(f"Wrote {file}: {', '.join(run.layout.names)}{when}.")
         run.layout.time_stencil(wanted)
         names = chosen_fields(fields, run.layout)
         chosen_slice(cut, run.layout.domain)
@@ -63,7 +64,7 @@ def simulate(
         # Only the run itself can show this mistake, and it may have taken hours.
         if not kept:
             kept = [Path(tempfile.mkdtemp(prefix="active-rmi-"), "run.h5")]
-            write_run(kept[0], params, run, settings.units)
+            write_fields(kept[0], run, params=params, units=settings.units)
         raise InputError(f"{error} Nothing is drawn, but the run is kept in {kept[0]}.") from error
     for file in pictures:
         from active_rmi.viz.pictures.files import write_picture

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, ValidationInfo, model_validator
 
 from active_rmi.config.execution import Execution
+from active_rmi.config.notebook import with_source
 from active_rmi.config.quantities import Quantities
 from active_rmi.config.values import Duration, Lines, Plugin, Text, Words, plugin_spec
 from active_rmi.data.laws import Law
@@ -40,6 +41,12 @@ class SimulatorSettings(Section):
     initial_state: Plugin | None = None
     options: dict[str, JsonValue] = Field(default_factory=dict)
     timeout: Duration | None = None
+    code: str | None = None  # defines the functions that were given as themselves
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_functions(cls, table: Any) -> Any:
+        return with_source(table) if isinstance(table, dict) else table
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -132,7 +139,7 @@ class Config(Section):
 
     @property
     def initial_runs(self) -> int:
-        return self.learner.initial_runs(len(self.parameters))
+        return self.learner.initial_runs(self.space.freedom)
 
     @property
     def units(self) -> dict[str, str]:

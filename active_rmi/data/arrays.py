@@ -17,6 +17,14 @@ MOST_COMPONENTS = 9
 ONE_DOMAIN = "A campaign has one domain: keep the fields on one of them with output.fields"
 
 
+class WithUnits(dict[str, Any]):
+    """What a reader returns for a file that gives its units."""
+
+    def __init__(self, arrays: Mapping[str, Any], units: Mapping[str, str]) -> None:
+        super().__init__(arrays)
+        self.units = units
+
+
 def read_arrays(given: Any, output: Output | None = None) -> Fields:
     """A run on its own times and domain, in its own precision.
 
@@ -57,6 +65,10 @@ def read_arrays(given: Any, output: Output | None = None) -> Fields:
     if missing := [name for name in output.fields or () if name not in scalars and name not in vectors]:
         raise OutputError(f"the output has no {', '.join(missing)}")
     layout = Layout(tuple(scalars), rising.get("t", np.zeros(1)), domain, "t" not in axes, vectors)
+    labelled = {
+        name: str(a.attrs["units"]) for name, a in arrays.items() if getattr(a, "attrs", {}).get("units")
+    }
+    layout = layout.with_units(given.units if isinstance(given, WithUnits) else labelled)
     return Fields(
         layout, _stacked(list(scalars.values()), [orders.get(a, slice(None)) for a in axes], layout)
     )
@@ -119,7 +131,9 @@ def _by_dimension_names(given: Mapping[Any, Any]) -> dict[str, Any]:
 
     arrays = {str(name): given[name] for name in given}
     coordinates = getattr(given, "coords", {})
-    arrays |= {known(name): coordinates[name] for name in coordinates if known(name) in (*"txyz", "points")}
+    arrays |= {
+        known(name): coordinates[name] for name in coordinates if known(name) in (*"txyz", "points", "cells")
+    }
     nodes = [getattr(arrays.get(name), "dims", [None])[0] for name in ("points", "cells")]
     order = [*"tzyx", *nodes]
 

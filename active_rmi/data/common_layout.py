@@ -37,6 +37,10 @@ def common_layout(layouts: Iterable[Layout], output: Output) -> tuple[Layout | N
     kinds = Counter(layout.kind for layout in runs.elements())
     kind = max(sorted(kinds), key=kinds.__getitem__)
     keep(lambda layout: check_kind(layout.kind, kind))
+    units = _usual_units(runs)
+    keep(lambda layout: _check_units(layout, units))
+    if not runs:
+        return None, unfit
     # One frame each, at differing times, is a steady solver that counts its iterations.
     single = all(len(run.t) == 1 for run in runs) and len({run.t[0] for run in runs}) > 1 and not output.t
     steady = single or next(iter(runs)).steady
@@ -51,12 +55,23 @@ def common_layout(layouts: Iterable[Layout], output: Output) -> tuple[Layout | N
     names = tuple(dict.fromkeys(part for name in listed for part in vectors.get(name, [name])))
     vectors = {name: parts for name, parts in vectors.items() if set(parts) <= set(names)}
     domain, moving = _domain(list({layout.domain for layout in runs}), output)
-    return Layout(names, times, domain, steady, vectors, moving), unfit
+    return Layout(names, times, domain, steady, vectors, moving).with_units(units), unfit
 
 
 def check_kind(own: str, others: str) -> None:
     if own != others:
         raise OutputError(f"a campaign has one domain: this run has {own}, and the others have {others}")
+
+
+def _usual_units(runs: Counter[Layout]) -> dict[str, str]:
+    counts = Counter(pair for layout in runs.elements() for pair in layout.units.items())
+    return dict(sorted(counts, key=lambda pair: (counts[pair], pair)))
+
+
+def _check_units(layout: Layout, usual: dict[str, str]) -> None:
+    for name, own in layout.units.items():
+        if own != usual[name]:
+            raise OutputError(f"its {name} is in {own}, and that of the other runs in {usual[name]}")
 
 
 def _check_against(layout: Layout, output: Output) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from active_rmi.data.domain import Domain
 from active_rmi.data.domain.base import Resampler, checksum
 from active_rmi.data.stencil import Stencil, check_covers
 from active_rmi.errors import InputError, OutputError
+
+if TYPE_CHECKING:
+    import xarray
 
 MAX_TIMES = 10_000
 
@@ -29,6 +32,7 @@ class Layout:
         steady: There is no time, and `t` is a single zero.
         vectors: The names of each vector field's components.
         moving: Each run has these same cells at places of its own.
+        units: Of fields and axes, by name, where they are known.
     """
 
     names: tuple[str, ...]
@@ -37,6 +41,7 @@ class Layout:
     steady: bool = False
     vectors: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     moving: bool = False
+    units: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -56,6 +61,25 @@ class Layout:
     @property
     def kind(self) -> str:
         return f"{'one frame' if len(self.t) == 1 else 'a history'} on {self.domain.kind}"
+
+    @property
+    def whole_names(self) -> list[str]:
+        """The fields, with each vector in place of its components."""
+        whole = {part: name for name, parts in self.vectors.items() for part in parts}
+        return list(dict.fromkeys(whole.get(name, name) for name in self.names))
+
+    def with_units(self, units: Mapping[str, str]) -> Self:
+        """A config's units come before the files' own."""
+        known = {*self.names, *self.vectors, *self.arrays}
+        return replace(
+            self, units={**self.units, **{name: text for name, text in units.items() if name in known}}
+        )
+
+    def describe(self) -> str:
+        when = "steady" if self.steady else f"{len(self.t)} times from {self.t[0]:g} to {self.t[-1]:g}"
+        when = f"t = {self.t[0]:g}" if len(self.t) == 1 and not self.steady else when
+        size = f" ({' × '.join(map(str, self.domain.shape))})" * bool(self.domain.shape)
+        return f"{', '.join(self.whole_names)}; {when}; {self.domain.kind}{size}"
 
     def at(self, frames: np.ndarray) -> Self:
         return replace(self, t=self.t[frames])
@@ -103,7 +127,7 @@ class Layout:
     @cached_property
     def digest(self) -> str:
         label = self.names, sorted(self.vectors.items()), self.steady, self.moving, self.domain.digest
-        return checksum(repr(label), self.t)
+        return checksum(repr(label) + repr(sorted(self.units.items())) * bool(self.units), self.t)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Layout) and self.digest == other.digest
@@ -117,7 +141,7 @@ def _resampler(target: Domain, source: Domain) -> Resampler:
     return target.resampler(source)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fields:
     """One run's output. `fields["density"]` and `fields["x"]` are shaped as the simulator gave them.
 
@@ -147,6 +171,25 @@ class Fields:
         values = self.values[:, layout.names.index(name)].reshape(len(layout.t), *layout.domain.shape)
         return values[0] if layout.steady else values
 
+    def __repr__(self) -> str:
+        return f"<Fields: {self.layout.describe()}>"
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """Each field on named coordinates, with its units. A prediction's `u` has `u_std` beside it."""
+        from active_rmi.data.labelled import labelled
+
+        return labelled(self.layout, self.arrays, self.attributes)
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What a file is to hold, by name, each shaped as the simulator gave it."""
+        return {name: self[name] for name in self.layout.whole_names}
+
+    @property
+    def attributes(self) -> dict[str, float | str]:
+        """What a file is to say of it."""
+        return {}
+
     def resampled(self, layout: Layout) -> "Fields":
         """These fields on another layout, interpolated linearly and never extrapolated."""
         whole = len(self.values)
@@ -156,7 +199,7 @@ class Fields:
         return Fields(layout, values)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Prediction(Fields):
     """Predicted fields.
 
@@ -171,3 +214,23 @@ class Prediction(Fields):
     std: np.ndarray
     estimated_error: float
     warnings: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        point = ", ".join(f"{name} = {value:g}" for name, value in self.params.items())
+        first = (
+            f"<Prediction at {point}: {self.layout.describe()}; estimated error {self.estimated_error:.3g}>"
+        )
+        return "\n".join([first, *self.warnings])
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        means, stds = super().arrays, Fields(self.layout, self.std).arrays
+        if taken := means.keys() & {f"{name}_std" for name in stds}:
+            raise InputError(
+                f"The field {min(taken)} has the name of another's std, so only HDF5 can hold both."
+            )
+        return means | {f"{name}_std": values for name, values in stds.items()}
+
+    @property
+    def attributes(self) -> dict[str, float | str]:
+        return {"estimated_error": self.estimated_error, "warnings": " ".join(self.warnings), **self.params}

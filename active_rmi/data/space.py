@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -26,16 +26,20 @@ class Parameter(Section):
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
-        if self.low >= self.high:
+        if self.low > self.high:
             raise ValueError(f"low ({self.low:g}) must be below high ({self.high:g})")
         if self.scale == "log" and self.low <= 0:
             raise ValueError('scale = "log" needs a positive low')
         if self.integer and not (self.low.is_integer() and self.high.is_integer()):
             raise ValueError("an integer parameter needs whole numbers for low and high")
-        middle = self._unwarp(0.5)
+        middle = self.low if self.is_fixed else self._unwarp(0.5)
         if self.format and (self.integer or not self.low <= self.rounded(middle) <= self.high):
             raise ValueError(f"the format {self.format} does not suit this parameter")
         return self
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.low == self.high
 
     def rounded(self, value: float) -> float:
         return float(format(value, self.format)) if self.format else value
@@ -43,7 +47,7 @@ class Parameter(Section):
     @property
     def levels(self) -> float:
         """The number of distinct values, where an integer or a format leaves few."""
-        if self.integer:
+        if self.integer or self.is_fixed:
             return self.high - self.low + 1
         count = len({self.from_unit(step / 10_000) for step in range(10_001)}) if self.format else math.inf
         return count if count <= 10_000 else math.inf
@@ -52,6 +56,9 @@ class Parameter(Section):
         return math.log(value) if self.scale == "log" else value
 
     def _ends(self) -> tuple[float, float]:
+        if self.is_fixed and not self.integer:  # its one value lies in the middle, and any other elsewhere
+            middle, reach = self._warp(self.low), abs(self._warp(self.low)) or 1.0
+            return middle - reach, middle + reach
         margin = 0.5 if self.integer else 0.0  # so that the end values get their full share
         return self._warp(self.low - margin), self._warp(self.high + margin)
 
@@ -89,9 +96,16 @@ class Space:
         return len(self.parameters)
 
     @property
+    def freedom(self) -> int:
+        """How many parameters are not fixed."""
+        return sum(not parameter.is_fixed for parameter in self.parameters.values())
+
+    @property
     def size(self) -> float:
-        """The number of distinct points: finite only if every parameter is an integer."""
-        return math.prod(p.high - p.low + 1 if p.integer else math.inf for p in self.parameters.values())
+        """The number of distinct points: finite only if every parameter is an integer or fixed."""
+        return math.prod(
+            p.high - p.low + 1 if p.integer or p.is_fixed else math.inf for p in self.parameters.values()
+        )
 
     @property
     def centre(self) -> Params:
@@ -158,6 +172,14 @@ class Space:
         if missing := [name for name in self.names if name not in values]:
             raise InputError(f"No value for {', '.join(missing)}. {expected}")
         return {name: values[name] for name in self.names}
+
+    def parse_many(self, points: Any) -> list[Params]:
+        """From mappings, or from a DataFrame, whose other columns are passed over."""
+        if hasattr(points, "columns"):
+            points = points[[name for name in points.columns if self.resolve_name(str(name))]].to_dict(
+                "records"
+            )
+        return list(map(self.parse, points))
 
     def _number(self, name: str, raw: object) -> float:
         parameter = self.parameters[name]

@@ -2,7 +2,6 @@
 
 import csv
 import math
-import re
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +9,8 @@ import numpy as np
 from active_rmi.data.fields import Layout
 from active_rmi.data.observation import UNNAMED
 from active_rmi.errors import InputError
+from active_rmi.io.cells import SPREADSHEET_ERROR, THOUSANDS_OR_DECIMAL, plain_number, with_units
 from active_rmi.io.table import (
-    SPREADSHEET_ERROR,
-    THOUSANDS_OR_DECIMAL,
     Line,
     data_lines,
     is_remark,
@@ -20,7 +18,6 @@ from active_rmi.io.table import (
 )
 
 WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(("", "na", "n/a", "null", "none", "-", "--"), math.nan)
-UNITS = re.compile(r"\s*[(\[].*[)\]]$")
 MAX_CELLS = 20_000_000
 
 
@@ -29,7 +26,7 @@ def read_grid(source: Path, layout: Layout) -> dict[str, np.ndarray]:
     lines = _lines(source)
     known = {name.casefold(): name for name in (*layout.names, *"xyz", "mask")}
     for index, (_, cells) in enumerate(lines[:100]):
-        headings = [known.get(UNITS.sub("", cell.lstrip("# ")).casefold()) for cell in cells]
+        headings = [known.get(with_units(cell.lstrip("# "))[0].casefold()) for cell in cells]
         if _heads_a_list(headings, cells, layout):
             body = data_lines(source, lines[index + 1 :], cells, labelled=not headings[0])
             return _listed(source, headings, cells, body, layout)
@@ -156,7 +153,7 @@ def _matrix(source: Path, lines: list[Line]) -> np.ndarray:
 def _number(cell: str) -> float:
     if cell.lower() in WORDS or SPREADSHEET_ERROR.fullmatch(cell):
         return WORDS.get(cell.lower(), math.nan)
-    return float(cell.replace("−", "-").replace(",", "."))
+    return float(plain_number(cell))
 
 
 def _is_number(cell: str) -> bool:

@@ -46,6 +46,9 @@ def write_run(
 
 
 def write_layout(file: h5py.Group, layout: Layout, units: Mapping[str, str]) -> None:
+    """The config's `units` are only labels, and may change. The layout's own are part of the run."""
+    units = {**layout.units, **units}
+    file.attrs["own_units"] = json.dumps(dict(layout.units))
     for name, array in layout.arrays.items():
         file.create_dataset(name, data=array, fletcher32=True).attrs["units"] = units.get(name, "")
     whole = {part: name for name, parts in layout.vectors.items() for part in parts}
@@ -63,7 +66,8 @@ def layout_in(file: h5py.Group) -> Layout:
     vectors = {name: tuple(parts) for name, parts in json.loads(file.attrs.get("vectors", "{}")).items()}
     steady = bool(file.attrs.get("steady"))
     names = tuple(map(str, file.attrs["field_names"]))
-    return Layout(names, np.zeros(1) if steady else file["t"][:], _domain_in(file), steady, vectors)
+    t, units = np.zeros(1) if steady else file["t"][:], json.loads(file.attrs.get("own_units", "{}"))
+    return Layout(names, t, _domain_in(file), steady, vectors, units=units)
 
 
 def _domain_in(file: h5py.Group) -> Domain:

@@ -10,11 +10,20 @@ from pathlib import Path
 
 from active_rmi.data.space import Params, Space
 from active_rmi.errors import InputError
+from active_rmi.io.cells import (
+    IN_THOUSANDS,
+    SPREADSHEET_ERROR,
+    THOUSANDS_OR_DECIMAL,
+    is_number,
+    plain_number,
+    split,
+    with_units,
+)
 
 MAX_BYTES = 20_000_000
 SEPARATORS = ",;\t| "
-SPREADSHEET_ERROR = re.compile(r"#(\w[\w/]*[!?]|N/?[AVD])")
-THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+RULE = re.compile(r"[-=:+| ]*[-=]{3}[-=:+| ]*")
+NO_UNITS = ("", "-", "1")
 NUMBERED = re.compile(r"# ?\d+")
 SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average|avg)[.:]?", re.IGNORECASE)
 NO_FAILURE = re.compile(r"-*|[–—]|0([.,]0*)?|false|f|no?|none|null|nil|nan|#?n/?a|<na>|ok", re.IGNORECASE)
@@ -68,17 +77,24 @@ def read_points(source: Path, space: Space) -> list[Row]:
     """The rows below the first line that names every parameter."""
     lines = io.StringIO(read_text(source)).readlines()
     start, separator, headings = _find_header(source, lines, space)
-    columns = [space.resolve_name(heading) for heading in headings]
+    headings, records = _records(source, lines, start, separator, headings)
+    columns = _parameters(headings, space)
     if twice := [name for name in space.names if columns.count(name) > 1]:
         raise InputError(f"{source}, line {start + 1}: the column {twice[0]} is given twice.")
-    reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
-    try:
-        records = [(start + 1 + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise InputError(f"{source}, line {start + 1 + reader.line_num}: {error}.") from error
     records = data_lines(source, records, headings, labelled=not columns[0])
+    units = {
+        name: with_units(cell)[1]
+        for name, cell in zip(columns, headings, strict=True)
+        if name and name != cell
+    }
+    if len(records) > 1 and (below := _units_row(columns, records[0][1])):
+        units, records = units | below, records[1:]
+    _check_units(source, units, space)
     numbers = [cell for _, cells in records for name, cell in zip(columns, cells, strict=False) if name]
-    decimal_commas = any("," in cell and not THOUSANDS_OR_DECIMAL.fullmatch(cell) for cell in numbers)
+    decimal_commas = any(
+        "," in cell and not (THOUSANDS_OR_DECIMAL.fullmatch(cell) or IN_THOUSANDS.fullmatch(cell))
+        for cell in numbers
+    )
     rows = []
     for line, cells in records:
         try:
@@ -86,6 +102,10 @@ def read_points(source: Path, space: Space) -> list[Row]:
                 raise InputError(
                     f"{len(cells)} values under {len(headings)} headings. "
                     "With decimal commas, separate the columns with semicolons."
+                )
+            if separator == " " and len(cells) < len(headings) - (headings[-1].lower() == FAILURE_HEADING):
+                raise InputError(
+                    f"{len(cells)} values under {len(headings)} headings. Spaces cannot show a gap."
                 )
             filled = list(zip(columns, headings, cells, strict=False))
             params = space.parse({name: _number(cell, decimal_commas) for name, _, cell in filled if name})
@@ -99,7 +119,11 @@ def read_points(source: Path, space: Space) -> list[Row]:
 
 def data_lines(source: Path, lines: list[Line], headings: list[str], *, labelled: bool) -> list[Line]:
     """Without blank lines, repeated headings, remarks and totals. A `labelled` first column holds no data."""
-    lines = [(number, cells) for number, cells in lines if any(cells) and cells != headings]
+    lines = [
+        (number, cells)
+        for number, cells in lines
+        if any(cells) and cells != headings and not RULE.fullmatch("".join(cells))
+    ]
     # Among rows that are numbered 1, 2, 4, the row #3 has been commented out.
     hash_labels = labelled and not any(cells[0].isdecimal() for _, cells in lines)
     kept = []
@@ -115,18 +139,68 @@ def data_lines(source: Path, lines: list[Line], headings: list[str], *, labelled
 
 
 def _find_header(source: Path, lines: list[str], space: Space) -> tuple[int, str, list[str]]:
-    for index, line in enumerate(lines[:100]):
-        heading_line = line[:100_000].removeprefix("#")  # as numpy.savetxt writes it
+    def headings(line: str) -> tuple[str, list[str]] | None:
+        line = line.lstrip("#%")  # as numpy.savetxt and Dakota write it
         for separator in SEPARATORS:
-            cells = next(csv.reader([heading_line], delimiter=separator, skipinitialspace=True), [])
-            headings = [cell.strip() for cell in cells]
-            named = [space.resolve_name(heading) for heading in headings]
-            # Split at spaces, a title such as "Points in b q s" would pass for headings.
-            if set(space.names) <= set(named) and (
-                separator != " " or len(list(filter(None, headings))) == space.dimension
-            ):
-                return index, ";" if len(headings) == 1 else separator, headings
-    raise InputError(f"{source} has no line of headings that names {', '.join(space.names)}.")
+            cells = split(re.sub(r"(?<=\w) +(?=[(\[])", "", line) if separator == " " else line, separator)
+            if set(space.names) <= set(_parameters(cells, space)):
+                return ";" if len(cells) == 1 else separator, cells
+        return None
+
+    found = [(index, *own) for index, line in enumerate(lines[:100]) if (own := headings(line))]
+    if not found:
+        raise InputError(f"{source} has no line of headings that names {', '.join(space.names)}.")
+    # Split at spaces, a title such as "Points in b q s" passes for headings, but the true ones follow it.
+    return next((own for own in found if own[1] != " " or own[2] == found[-1][2]), found[0])
+
+
+def _parameters(headings: list[str], space: Space) -> list[str | None]:
+    return [space.resolve_name(cell) or space.resolve_name(with_units(cell)[0]) for cell in headings]
+
+
+def _records(
+    source: Path, lines: list[str], start: int, separator: str, headings: list[str]
+) -> tuple[list[str], list[Line]]:
+    """The headings, and the lines below them with their cells under those."""
+    body = [
+        line.replace("\t", " ").strip() + "\n" if separator == " " else line for line in lines[start + 1 :]
+    ]
+    reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
+    try:
+        records = [(start + 1 + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise InputError(f"{source}, line {start + 1 + reader.line_num}: {error}.") from error
+    rows, named = [cells for _, cells in records if any(cells)], list(filter(None, headings))
+    if all(len(cells) == len(headings) + 1 for cells in rows) and all(
+        line[0] == '"' for line in body if line.strip()
+    ):
+        return ["", *headings], records  # R names its rows, under no heading
+    if separator == "\t" and all(len(list(filter(None, cells))) == len(named) for cells in rows):
+        return named, [
+            (line, list(filter(None, cells))) for line, cells in records
+        ]  # lined up by runs of tabs
+    return headings, records
+
+
+def _units_row(columns: list[str | None], cells: list[str]) -> dict[str, str]:
+    """Empty unless it holds something like units under every parameter."""
+    found = {name: cell.strip("()[]") for name, cell in zip(columns, cells, strict=False) if name}
+    words = [cell for cell in found.values() if cell not in NO_UNITS]
+    plausible = all(
+        not (re.match(r"[-+−.]?\d(?!/|0\^)", cell) or is_number(cell) or SPREADSHEET_ERROR.fullmatch(cell))
+        for cell in words
+    )
+    return found if words and plausible else {}
+
+
+def _check_units(source: Path, units: dict[str, str], space: Space) -> None:
+    """Nothing is converted, so other units would give wrong values."""
+    for name, given in units.items():
+        own = space.parameters[name].units
+        if own and given not in NO_UNITS and given.replace(" ", "") != own.replace(" ", ""):
+            raise InputError(
+                f"{source} gives {name} in {given}, but the config has it in {own}. Make the two agree."
+            )
 
 
 def is_remark(cells: list[str]) -> bool:
@@ -137,4 +211,4 @@ def _number(cell: str, decimal_commas: bool) -> str:
     if THOUSANDS_OR_DECIMAL.fullmatch(cell) and not decimal_commas:
         plain, decimal = cell.replace(",", ""), cell.replace(",", ".")
         raise InputError(f"{cell} could mean {plain} or {decimal}. Write one of those.")
-    return cell.replace("−", "-").replace(",", ".", 1) if "." not in cell else cell.replace("−", "-")
+    return plain_number(cell) if is_number(cell) else cell

@@ -71,9 +71,8 @@ class ParameterGP:
 
     def distances(self, queries: Tensor) -> Tensor:
         """(queries, runs), in length scales."""
-        return torch.cdist(
-            *(warped(points, self._warps) / self._lengths for points in (queries, self.points))
-        )
+        first, second = (warped(points, self._warps) / self._lengths for points in (queries, self.points))
+        return torch.cdist(first, second)
 
     def innovations(self, runs: Tensor, without: int | None = None) -> tuple[Tensor, Tensor]:
         """What is missed of each of these runs when it is left out, over the std that the kernel expects.

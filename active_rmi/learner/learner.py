@@ -257,7 +257,7 @@ class Learner:
 
     def _choose(self, menu: Menu, strategy: Strategy | None) -> tuple[str, Choice]:
         name = getattr(strategy, "__name__", plugins.short_name(self.settings.strategy))
-        if len(menu.taken) < self.settings.initial_runs(self.space.dimension):
+        if len(menu.taken) < self.settings.initial_runs(self.space.freedom):
             return "initial", sobol(menu)
         try:
             choice = (strategy or self._strategy)(menu)

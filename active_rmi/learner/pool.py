@@ -18,7 +18,10 @@ class CandidatePool:
     def __init__(self, space: Space, taken: np.ndarray, pool: list[Params] | None = None) -> None:
         self.space, self.taken = space, taken
         if pool is None and space.size <= LISTED_POINTS:
-            values = (range(int(p.low), int(p.high) + 1) for p in space.parameters.values())
+            values = (
+                range(int(p.low), int(p.high) + 1) if p.integer else [p.low]
+                for p in space.parameters.values()
+            )
             pool = [dict(zip(space.names, point, strict=True)) for point in itertools.product(*values)]
         self._pool = pool
         self._pool_points = space.to_unit(pool or [])

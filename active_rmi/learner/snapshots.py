@@ -38,7 +38,7 @@ def left_out_profile(data: Dataset, precision: Tensor, runs: list[int]) -> np.nd
     """
     table, importance = torch.from_numpy(data.table(data.subsample)), data.encoding.importance
     weights = np.outer(
-        importance / max(np.count_nonzero(importance), 1), data.subsample_layout.domain.weights
+        importance / (int(np.count_nonzero(importance)) or 1), data.subsample_layout.domain.weights
     )
     rows = (precision / precision.diagonal()[:, None])[runs]
     misses = ((rows - rows.mean(dim=1, keepdim=True)).float() @ table.flatten(1)).abs_().mean(dim=0)

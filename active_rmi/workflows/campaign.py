@@ -23,7 +23,7 @@ from active_rmi.store.catalog import arrange
 from active_rmi.store.manifest import FORMAT_VERSION
 from active_rmi.store.migration import migrate
 from active_rmi.store.repair import is_damaged, repair, set_result_aside
-from active_rmi.workflows.changes import next_manifest
+from active_rmi.workflows.changes import in_order_of, next_manifest
 from active_rmi.workflows.checking import check_learner
 from active_rmi.workflows.evaluation.held_out import HeldOut
 from active_rmi.workflows.evaluation.scores import evaluate
@@ -44,6 +44,8 @@ from active_rmi.workflows.reread import reread
 from active_rmi.workflows.status import Status, read_status
 
 if TYPE_CHECKING:
+    import pandas
+
     from active_rmi.learner.model import Model
     from active_rmi.learner.scoring import Evaluation
     from active_rmi.learner.strategies import Strategy
@@ -82,9 +84,11 @@ class Campaign(Predictor):
         accept_changes: bool = False,
     ) -> None:
         given = None if config is None else load_config(config)
+        self._columns = given.space.names if given else None  # of files that do not name their parameters
         self.store = Store(folder or Path("results", given.name if given else DEFAULT_PRESET))
         if self.store.exists():
             stored = self.store.config
+            given = given and in_order_of(stored, given)
             # What an earlier command chose for the learner holds, unless the config speaks of it.
             chosen = given.learner.model_dump(exclude_unset=True) if given else {}
             given = override(given or stored, learner=stored.learner.model_dump() | chosen)
@@ -112,6 +116,23 @@ class Campaign(Predictor):
 
     def status(self) -> Status:
         return read_status(Store(self.folder))
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """A row for each run. See `Status.to_dataframe`."""
+        return self.status().to_dataframe()
+
+    def __repr__(self) -> str:
+        named = f"Campaign in {self.folder}, over {', '.join(self.config.parameters)}"
+        if not self.store.exists():
+            return f"<{named}: not begun>"
+        now = self.status()
+        said = now.assessment
+        error = (
+            f"; {said.model}, with a mean error of about {said.space_error:.3g}"
+            if said and said.varied
+            else ""
+        )
+        return f"<{named}: {now.completed} runs completed, {now.failed} failed, {now.pending} pending{error}>"
 
     def run(
         self,
@@ -235,12 +256,12 @@ class Campaign(Predictor):
         """Add runs that were made elsewhere.
 
         Args:
-            source: A folder in Professor's layout, or a CSV of points and run folders. It is only read.
+            source: A folder in Professor's layout, or a table of points and their files. It is only read.
             report: Is told of progress.
         """
         manifest = self._checked_manifest()
         check_initial_state(self.config)
-        importer = Importer(Path(source).expanduser(), self.config, self.store)
+        importer = Importer(Path(source).expanduser(), self.config, self.store, self._columns)
         check_runs(len(importer))
         check_memory(self.layout or importer.first_layout(), max(len(importer), len(self.store.runs())))
         importer.plan(accept_changes=self._accept_changes)

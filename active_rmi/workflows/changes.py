@@ -16,6 +16,15 @@ FREE = ("simulator.timeout", "simulator.initial_state", "simulator.reader", "sim
 MAX_DIFF_LINES = 30
 
 
+def in_order_of(stored: Config, given: Config) -> Config:
+    """The same parameters in another order are no change."""
+    if stored.parameters.keys() != given.parameters.keys():
+        return given
+    return given.model_copy(
+        update={"parameters": {name: given.parameters[name] for name in stored.parameters}}
+    )
+
+
 def next_manifest(old: Manifest, config: Config, *, accepted: bool, proven: bool, cure: str = "") -> Manifest:
     """The manifest for carrying on with this config and with the files as they are now, if that may be."""
     new = Manifest(config=config, budget=old.budget, checksums=old.checksums)
@@ -33,7 +42,8 @@ def check_changes(old: Manifest, new: Manifest, *, accepted: bool, proven: bool,
     """Until a completed run has `proven` the set-up, the user is still mending it, and may change it."""
     before, after = (dict(_flattened(manifest.config.model_dump(mode="json"))) for manifest in (old, new))
     changed = {
-        key: f"  {key}: {before.get(key)} -> {after.get(key)}"
+        key: f"  {key}: "
+        + ("edited" if key == "simulator.code" else f"{before.get(key)} -> {after.get(key)}")
         for key in before | after
         if before.get(key) != after.get(key)
     }

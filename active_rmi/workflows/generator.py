@@ -9,8 +9,8 @@ from gest_api.vocs import VOCS, ContinuousVariable
 from active_rmi.config import ConfigSource, load_config
 from active_rmi.errors import InputError, OutputError
 from active_rmi.workflows.campaign import Campaign
+from active_rmi.workflows.exchange.entries import read_output
 from active_rmi.workflows.exchange.external import ExternalResults
-from active_rmi.workflows.exchange.importing import read_output
 
 PATH_OUTPUT = "folder"
 

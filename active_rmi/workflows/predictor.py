@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from active_rmi.config import Config
@@ -44,13 +45,16 @@ class Predictor(ABC):
         """Predictions one at a time, so that any number fit in memory. All input is checked first.
 
         Args:
-            points: Each with a value for every parameter.
+            points: Each with a value for every parameter; or a DataFrame, with a column for each.
             times: As for `predict`.
         """
-        checked = [self.config.space.parse(point) for point in points]
+        checked = self.config.space.parse_many(points)
         if (layout := self.layout) is None:
             raise InputError(
                 f"No run in {self.folder} has completed yet, so there is nothing to predict from."
             )
         layout.time_stencil(times)
-        return self.model().predict(checked, times)
+        return map(self._with_units, self.model().predict(checked, times))
+
+    def _with_units(self, prediction: Prediction) -> Prediction:
+        return replace(prediction, layout=prediction.layout.with_units(self.config.output.units))

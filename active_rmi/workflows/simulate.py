@@ -40,7 +40,8 @@ def simulate(
 def kept_fields(config: Config, result: Path) -> Fields:
     """A run with the fields, times and grid that `[output]` asks for."""
     run = read_fields(result)
-    return run.resampled(on_own_layout(run.layout, config.output))
+    run = run.resampled(on_own_layout(run.layout, config.output))
+    return Fields(run.layout.with_units(config.output.units), run.values)
 
 
 @contextmanager

@@ -1,11 +1,14 @@
 """Where a campaign stands. This reads only small files, and loads no model."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from active_rmi.data.assessment import Assessment
 from active_rmi.data.run import Run, State, spent
 from active_rmi.store import Store, running_loop
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @dataclass(frozen=True)
@@ -16,8 +19,19 @@ class Status:
     failed: int
     pending: int
     assessment: Assessment | None
-    runs: list[Run]
+    runs: list[Run] = field(repr=False)
     driver: str | None = None  # of the loop that is running now
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """A row for each run, by its id: the parameters, and then its state, origin, failure and file."""
+        import pandas
+
+        index = pandas.Index([run.id for run in self.runs], name="run")
+        rows = [(run.state.value, run.origin, run.reason, run.file and str(run.file)) for run in self.runs]
+        points = pandas.DataFrame([run.params for run in self.runs], index)
+        return points.join(
+            pandas.DataFrame(rows, index, ["state", "origin", "failure", "file"]), rsuffix="_of_run"
+        )
 
     def to_json(self) -> dict[str, Any]:
         runs = [vars(run) | {"file": run.file and str(run.file)} for run in self.runs]  # asdict is slow

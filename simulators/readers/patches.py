@@ -9,14 +9,14 @@ from active_rmi.data.output import COUNT_KEYS, Output
 from active_rmi.data.stencil import ROUNDING
 from active_rmi.errors import OutputError
 
-MASS_WEIGHTED = ("velocity_x", "velocity_y")
+MASS_WEIGHTED = ("velocity_x", "velocity_y", "velocity_z")
 COVERED = 0.999  # of a cell's area
 
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    edges: Mapping[str, np.ndarray]  # x, then y if there is one
-    cells: Mapping[str, np.ndarray]  # each field as (y, x), or (x,)
+    edges: Mapping[str, np.ndarray]  # x, then y and z if there are any
+    cells: Mapping[str, np.ndarray]  # each field as (z, y, x)
     real: np.ndarray  # False for ghost cells
 
 
@@ -56,8 +56,7 @@ def averaged(patches: Sequence[Patch], edges: Mapping[str, np.ndarray]) -> dict[
 
 
 def _real_edges(patch: Patch, axis: str) -> np.ndarray:
-    rows = np.atleast_2d(patch.real)
-    cells = np.flatnonzero(rows.any(axis=0 if axis == "x" else 1))
+    cells = np.unique(np.nonzero(patch.real)[-1 - "xyz".index(axis)])
     return patch.edges[axis][np.union1d(cells, cells + 1)]
 
 
@@ -70,5 +69,6 @@ def _overlap(wanted: np.ndarray, own: np.ndarray) -> tuple[slice, np.ndarray]:
 
 
 def _deposit(total: np.ndarray, values: np.ndarray, overlaps: list[tuple[slice, np.ndarray]]) -> None:
-    along_x = values @ overlaps[-1][1].T
-    total[tuple(cells for cells, _ in overlaps)] += overlaps[0][1] @ along_x if values.ndim == 2 else along_x
+    for _, shares in overlaps:  # each turn takes the first axis, and puts the result last
+        values = np.tensordot(values, shares, (0, 1))
+    total[tuple(cells for cells, _ in overlaps)] += values

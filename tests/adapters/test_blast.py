@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toys
+from adapters.mfem_cycles import write_cycle
 
 from active_rmi import InputError, OutputError, check, load_config, simulate
 from active_rmi.data.arrays import read_arrays
@@ -16,7 +17,7 @@ from active_rmi.io.runfile import write_run
 from active_rmi.simulation import load_initial_state
 from active_rmi.simulators import blast, impact
 from active_rmi.simulators.impact import geometry
-from active_rmi.simulators.readers import one_file
+from active_rmi.simulators.readers import by_name
 from active_rmi.workflows.scaffold import scaffold
 
 CONDUIT_PYTHON = Path(
@@ -94,12 +95,12 @@ def test_a_deck_runs_and_its_output_in_professors_layout_is_read(tmp_path):
     np.testing.assert_array_equal(simulate({"a": 1.5}, config).values, written.values)
 
 
-def test_a_one_file_reader_does_not_guess_between_files(tmp_path):
+def test_a_by_name_reader_does_not_guess_between_files(tmp_path):
     for name in ("first", "second"):
         np.savez(tmp_path / name, t=[len(name)])
     with pytest.raises(OutputError, match=r"both first\.npz and second\.npz"):
-        one_file.read_npz(tmp_path)
-    assert one_file.read_npz(tmp_path, file="s*")["t"] == 6
+        by_name.read_npz(tmp_path)
+    assert by_name.read_npz(tmp_path, file="s*")["t"] == 6
 
 
 @pytest.fixture(scope="module")
@@ -143,8 +144,7 @@ def test_with_no_grid_in_the_config_the_meshs_own_is_kept(dumps):
 @pytest.mark.parametrize(
     ("style", "output", "reason"),
     [
-        ("quads", Output(), "the mesh is unstructured"),
-        ("rectilinear", Output(), "one or two dimensions"),
+        ("polygons", Output(), "elements are polygonal"),
         ("default", GRID, "no field density, only .*rho"),
         ("default", Output(x=(0, 3), columns=3), "does not cover"),
     ],
@@ -152,6 +152,41 @@ def test_with_no_grid_in_the_config_the_meshs_own_is_kept(dumps):
 def test_a_mesh_that_cannot_be_used_gives_its_reason(dumps, style, output, reason):
     with pytest.raises(OutputError, match=reason):
         blast.read(dumps / style, output)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "parts"),
+    [("rectilinear", 1), ("structured", 1), ("hexs", 1), ("tets", 6), ("quads", 1), ("tris", 2)],
+)
+def test_conduits_own_examples_have_each_value_in_its_cell(dumps, kind, parts):
+    fields = read_arrays(blast.read(dumps / kind, Output()))
+    domain = fields.layout.domain
+    boxes = ((domain.coordinates + 10) / 20 * [3, 2, 2][: domain.dimensions]).astype(int) @ [1, 3, 6][
+        : domain.dimensions
+    ]
+    assert (fields["field"].ravel() // parts).tolist() == boxes.tolist() and len(boxes) == parts * 3 * 2 ** (
+        domain.dimensions - 1
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", ["tri", "quad", "tet", "hex"])
+def test_a_curved_lagrangian_mesh_from_mfem_keeps_its_values_mass_and_momentum(tmp_path, shape):
+    if not CONDUIT_PYTHON.exists():
+        pytest.skip("needs Conduit: see docs/blast.md")
+    totals = [write_cycle(tmp_path, shape, time) for time in (0.0, 1.0)]
+    subprocess.run([CONDUIT_PYTHON, Path(__file__).with_name("npz_to_blueprint.py"), tmp_path], check=True)
+    last = read_arrays(blast.read(tmp_path, Output(), files="1*.root"))
+    places = last.layout.domain.coordinates
+    assert last.layout.names[0] == "density" and len(last.layout.names) == 1 + places.shape[1]
+    np.testing.assert_allclose(last["velocity_x"][0], places[:, 1] - 2 * places[:, 0], atol=0.01)
+    fixed = read_arrays(blast.read(tmp_path, Output()))
+    density, velocity = (fixed[name].reshape(2, -1) for name in ("density", "velocity_x"))
+    volume = np.prod([np.diff(axis)[0] for axis in fixed.layout.domain.axes.values()])
+    np.testing.assert_allclose(
+        volume * np.array([density, density * velocity]).sum(axis=2).T, totals, rtol=3e-3
+    )
 
 
 @pytest.mark.slow

@@ -60,10 +60,11 @@ for style, settings in STYLES.items():
             options[key] = value
         conduit.relay.io.blueprint.save_mesh(mesh, f"{sys.argv[1]}/{style}/dump", "hdf5", options)
 
-for kind, depth in (("uniform", 0), ("quads", 0), ("rectilinear", 3)):
+PLANE, SOLID = ("uniform", "quads", "tris", "polygons"), ("rectilinear", "structured", "hexs", "tets")
+for kind in (*PLANE, *SOLID):
     Path(sys.argv[1], kind).mkdir()
     mesh = conduit.Node()
-    conduit.blueprint.mesh.examples.basic(kind, 4, 3, depth, mesh)
+    conduit.blueprint.mesh.examples.basic(kind, 4, 3, 3 * (kind in SOLID), mesh)
     mesh["state/time"] = 0.5
     conduit.relay.io.blueprint.save_mesh(mesh, f"{sys.argv[1]}/{kind}/dump", "hdf5")
 

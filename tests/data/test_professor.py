@@ -18,7 +18,7 @@ FIELDS = np.arange(2 * 2 * 3 * 4, dtype=np.float32).reshape(2, 2, 3, 4)
 
 
 def read_professor(file, space, output):
-    params, fields = read_point(file, space), read_arrays(read_file(file, output), output)
+    params, fields = read_point(file, space)[0], read_arrays(read_file(file, output), output)
     return params, fields.resampled(on_own_layout(fields.layout, output))
 
 

@@ -86,7 +86,7 @@ def test_a_run_that_stops_early_is_kept_and_serves_once_shorter_times_are_chosen
     assert shorter.run(4).status.assessment.runs == 4
 
 
-@pytest.mark.parametrize("name", ["run.vtk", "run.CSV", "run.nc"])
+@pytest.mark.parametrize("name", ["run.vtk", "run.CSV", "run.xdmf"])
 def test_a_file_is_never_written_in_another_format_than_its_name_says(cli, tmp_path, name):
     told("c", toys.wave, 3)
     said = cli("predict", "a=1", "k=2", "--dir", "c", "-o", name)

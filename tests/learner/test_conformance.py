@@ -34,7 +34,8 @@ def spline(tmp_path):
         ("local-gp", {}, EVERY[:4]),
         ("generator", TINY, EVERY[:3]),
         ("neural-field", {"steps": 12, "width": 8, "depth": 2}, EVERY),
-        ("auto", {}, EVERY),
+        ("auto", {"members": ["local-gp", "pod-gp"]}, EVERY),
+        pytest.param("auto", {}, EVERY, marks=pytest.mark.slow),
     ],
 )
 def test_our_surrogates_conform(name, options, suited):

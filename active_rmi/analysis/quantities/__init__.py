@@ -92,7 +92,7 @@ def quantities(
     names = [quantity.name for quantity in wanted]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two quantities are named {twice[0]}. Rename one, or ask for them one at a time.")
-    checked = [campaign.store.config.space.parse(point) for point in points]
+    checked = campaign.store.config.space.parse_many(points)
     if len(checked) > MAX_POINTS:
         raise InputError(f"Give at most {MAX_POINTS:,} points at a time, not {len(checked):,}.")
     model = campaign.model()

@@ -85,7 +85,7 @@ class PodGP(Surrogate):
     @cached_property
     def _blind(self) -> dict[str, ParameterGP]:
         """For each run that the kernel was tuned on, a GP whose kernel was not."""
-        gps = {}
+        gps: dict[str, ParameterGP] = {}
         for fold in self.state.get("folds", []):
             gps |= dict.fromkeys(
                 fold["runs"], ParameterGP(self.gp.points, self._gram, Hyperparameters(**fold["kernel"]))

@@ -1,5 +1,7 @@
 """A model's mean error over the whole space, what that is confidently below, and what may still hide."""
 
+from typing import Any
+
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.stats import t
@@ -33,7 +35,7 @@ def assess(model: Model, seed: int) -> Assessment:
     probes = np.unique(std.argsort()[(2 * np.arange(count) + 1) * len(std) // (2 * count)])
     estimates, of_mean, of_nearest = _probed(model, points[probes])
     mean, varied = float(estimates.mean() * std.mean() / std[probes].mean()), bool(data.varying.any())
-    bound, headline = None, {}
+    bound, headline = None, dict[str, Any]()
     if varied and len(data) >= FEWEST_RUNS_FOR_A_BOUND and len(validation.errors) >= FEWEST_VALIDATED:
         shape = estimates / estimates.mean()
         sampling = (shape - std[probes] / std[probes].mean()).var() / len(probes) + shape.var() / len(std)

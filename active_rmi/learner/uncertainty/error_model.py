@@ -51,8 +51,8 @@ class ErrorModel:
         table = np.array([[row[name] for name in names] for row in signs]).reshape(len(signs), -1)
         prior = np.array([float(name == UNCERTAINTY) for name in names])
         floors = np.where(prior, UNCERTAINTY_FLOOR, FLOOR_SHARE) * table.mean(axis=0) + np.finfo(float).tiny
-        errors = np.maximum(errors, SMALLEST_ERROR)
-        logs, target = np.log(table + floors), np.log(errors + FLOOR_SHARE * errors.mean())
+        sizes = np.maximum(errors, SMALLEST_ERROR)
+        logs, target = np.log(table + floors), np.log(sizes + FLOOR_SHARE * sizes.mean())
         together = np.equal.outer(*[cohorts or np.zeros(len(errors))] * 2)
         cohort_mean = together / together.sum(axis=1, keepdims=True)
         spread, wanted = logs - cohort_mean @ logs, target - cohort_mean @ target
@@ -65,7 +65,7 @@ class ErrorModel:
         # The estimate is to be right in the mean, and not in the mean of logarithms.
         top = (logs @ weights).max()
         shape = np.exp(logs @ weights - top)
-        actual, expected = (values / (cohort_mean @ shape) for values in (errors, shape))
+        actual, expected = (values / (cohort_mean @ shape) for values in (sizes, shape))
         ratio = actual.sum() / expected.sum()
         freedom = max(1, len(errors) - 1 - np.count_nonzero(weights) / 2)
         return cls(

@@ -30,6 +30,7 @@ def label(name: str, units: Mapping[str, str]) -> str:
 
 def with_components(units: Mapping[str, str], layout: Layout) -> dict[str, str]:
     """A component that has no units of its own takes its vector's."""
+    units = {**layout.units, **units}
     inherited = {
         part: units[name] for name, parts in layout.vectors.items() if name in units for part in parts
     }

@@ -70,7 +70,7 @@ def _foreign(file: Path, config: Config) -> Sample:
     """It is checked whole now, and read whole again whenever some of it is wanted."""
     try:
         sample = Sample.of(
-            read_point(file, config.space), _whole(file, config.output.model_dump_json(), stamp(file))
+            read_point(file, config.space)[0], _whole(file, config.output.model_dump_json(), stamp(file))
         )
     except OutputError as error:
         raise InputError(f"{file} cannot be used: {error}.") from error

@@ -1,48 +1,37 @@
 """Brings in runs from a folder in Professor's layout, or from a table of points and run folders."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from active_rmi.config import Config
-from active_rmi.data.arrays import read_arrays
 from active_rmi.data.common_layout import check_kind, on_own_layout
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.data.progress import Report
 from active_rmi.data.run import Run, State
 from active_rmi.data.sample import Sample
-from active_rmi.data.space import Params
-from active_rmi.errors import ActiveRmiError, InputError, OutputError
+from active_rmi.errors import InputError, OutputError
 from active_rmi.io import professor
 from active_rmi.io.atomic import read_json, write_json
 from active_rmi.io.runfile import read_fields
 from active_rmi.io.sources import digest, stamp
 from active_rmi.io.table import FAILURE_HEADING, Row, read_points
 from active_rmi.simulation import has_reader, load_reader, reader_version
-from active_rmi.simulators.readers import one_file
+from active_rmi.simulators.readers.by_name import is_output
 from active_rmi.store import RawOutput, Store
 from active_rmi.store.catalog import DamagedResult, checked
 from active_rmi.store.repair import is_damaged, is_truncated
-from active_rmi.workflows.exchange.external import ANSWER_SHARE, ExternalResults, within_bounds
+from active_rmi.workflows.exchange.entries import Entry, read_entry, read_in_order
+from active_rmi.workflows.exchange.external import ExternalResults, within_bounds
 
 PATH_HEADINGS = ("folder", "run folder", "run_folder", "directory", "dir", "workdir", "path", "file", "run")
 SOURCE_FILE = "source.json"  # beside an imported result: where it came from, and how that stood then
 MAX_REASONS = 10
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One run among the user's data."""
-
-    label: str
-    params: Params
-    path: Path | None
-    failure: str = ""
+TABLE_NEEDED = "Give a CSV with a column for each parameter, and one named folder for each run's files."
 
 
 @dataclass
@@ -56,7 +45,11 @@ class Imported:
 class Importer:
     """Nothing is written before `add`, and nothing in the source ever."""
 
-    def __init__(self, source: Path, config: Config, store: Store) -> None:
+    def __init__(
+        self, source: Path, config: Config, store: Store, columns: Sequence[str] | None = None
+    ) -> None:
+        """`columns` are the parameters in the order that files have them, if that is not the config's."""
+        self._columns = columns
         self._source, self._config, self._store = source, config, store
         self._outcome, self._known = Imported(), set[str]()
         self._replacing: dict[str, Run] = {}
@@ -129,12 +122,14 @@ class Importer:
         kind = layout.domain.kind if (layout := self._store.layout) else None
         written: dict[str, Run] = {}
         contents: set[str] = set()
-        for done, entry in enumerate(self._entries):
-            report("Runs", done, len(self._entries))
-            if entry.label in outcome.rejected or entry.label in self._known:
-                continue
+        new = [e for e in self._entries if e.label not in outcome.rejected and e.label not in self._known]
+        for done, (entry, result) in enumerate(
+            zip(new, read_in_order(new, self._config, self._columns), strict=True)
+        ):
+            report("Runs", done, len(new))
             try:
-                result = entry.failure or self._fields(entry)
+                if isinstance(result, OutputError):
+                    raise result
                 if isinstance(result, Fields):
                     check_kind(result.layout.domain.kind, kind or result.layout.domain.kind)
                     if (key := Sample.of(entry.params, result).key) in contents:  # listed twice
@@ -192,17 +187,25 @@ class Importer:
         whole = self._source.is_dir()
         files = professor.run_files(self._source) if whole else [self._source]
         if not files:
-            raise InputError(
-                f"{self._source} holds no .h5 files. For run folders, give a CSV that lists them."
-            )
+            raise InputError(f"{self._source} holds no .h5 files. {TABLE_NEEDED}")
+        entries: dict[object, Entry] = {}
         for file in files:
             label = str(file).removeprefix(f"{self._source}/")
             try:
-                yield self._bounded(Entry(label, professor.read_point(file, self._config.space), file))
+                params, is_frame = professor.read_point(file, self._config.space, self._columns)
+                key = tuple(params.values()) if is_frame else file
+                entries.setdefault(key, self._bounded(Entry(label, params, file))).frames.extend(
+                    [file] * is_frame
+                )
             except OutputError as error:
                 self._reject(label, error)
+        return iter(entries.values())
 
     def _rows(self) -> Iterator[Entry]:
+        if is_output(self._source):
+            raise InputError(
+                f"{self._source} is one run's output, and does not say at which point. {TABLE_NEEDED}"
+            )
         rows = read_points(self._source, self._config.space)
         heading = self._path_heading(rows)
         for row in rows:
@@ -229,18 +232,7 @@ class Importer:
         return replace(entry, params=params)
 
     def _fields(self, entry: Entry) -> Fields:
-        if entry.path is None:
-            raise OutputError("it names no folder or file")
-        self._check_point(entry.path, entry.params)
-        return read_arrays(read_output(entry.path, self._config), self._config.output)
-
-    def _check_point(self, path: Path, params: Params) -> None:
-        """A table whose rows have slipped against its files would teach the model nonsense."""
-        own, space = params, self._config.space
-        with suppress(OutputError, OSError):
-            own = professor.read_point(path, space)
-        if np.abs(np.diff(space.to_unit([own, params]), axis=0)).max() > 10 * ANSWER_SHARE:
-            raise OutputError(f"the file was simulated at {own}, not at this row's point")
+        return read_entry(entry, self._config, self._columns)
 
     def _raw(self, entry: Entry) -> RawOutput | None:
         if entry.path and not entry.failure and entry.path.is_dir() and has_reader(self._config):
@@ -262,7 +254,7 @@ def _source(entry: Entry) -> list[str]:
     """Its path, and a digest that changes whenever anything there is written."""
     if entry.path is None or not entry.path.exists():
         return ["nowhere", ""]
-    files = sorted(filter(Path.is_file, entry.path.rglob("*"))) if entry.path.is_dir() else [entry.path]
+    files = entry.files()
     return [str(entry.path.resolve()), digest([stamp(file.resolve()) for file in files])]
 
 
@@ -275,21 +267,3 @@ def _agree(run: Fields, other: Fields) -> bool:
     rounding = 1e-6 * np.nan_to_num(np.abs(values)).max(axis=(0, 2), keepdims=True)
     exact = other.values.dtype == np.float64 and run.layout == other.layout
     return np.allclose(values, other.flat, rtol=0, atol=0 if exact else rounding, equal_nan=True)
-
-
-def read_output(path: Path, config: Config) -> Mapping[str, Any]:
-    """A run's file, or its folder by way of the config's reader. Any trouble is an OutputError."""
-    try:
-        if path.is_dir():
-            return (
-                load_reader(config)(path.resolve())
-                if has_reader(config)
-                else one_file.read(path, config.output)
-            )
-        if not path.exists():
-            raise OutputError(f"there is no {path}")
-        return one_file.read_file(path, config.output)
-    except ActiveRmiError as error:
-        raise OutputError(str(error)) from error
-    except (Exception, SystemExit) as error:
-        raise OutputError(f"{type(error).__name__}: {error}") from error

@@ -141,7 +141,7 @@ class Lineage:
         More runs leave the laws less to add. So a penalty must prove itself again as they double.
         """
         start, runs = self._ensembles[LATEST], len(self._data)
-        state = {name: last[name] for name in ("penalty", "proven_on", "tested") if name in last}
+        state: State = {name: last[name] for name in ("penalty", "proven_on", "tested") if name in last}
         if unseen:
             state["tested"] = {"runs": runs - len(unseen), "error": error_on(trainer, start, unseen)}
         due = "penalty" not in state or (state["penalty"] and runs >= 2 * state["proven_on"])

@@ -1,0 +1,134 @@
+"""Reads columns of text, such as a probe's trace: one of times or positions, and one for each field."""
+
+import io
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas
+
+from active_rmi.data.arrays import WithUnits
+from active_rmi.data.output import Output
+from active_rmi.errors import OutputError
+from active_rmi.io.cells import FORTRAN_EXPONENT, THOUSANDS_OR_DECIMAL, is_number, split, with_units
+from active_rmi.io.table import read_text
+from active_rmi.simulators.readers.choosing import chosen
+
+AXES = {"t": "t", "time": "t", "x": "x", "y": "y", "z": "z"}
+SEPARATORS, TITLE_LINES = "\t;|, ", 200
+REMARKS = "#%!"
+
+
+def read(file: Path, output: Output, renamed: Mapping[str, str]) -> WithUnits:
+    """With no heading that names an axis, the first column is the time."""
+    lines = FORTRAN_EXPONENT.sub("e", read_text(file)).replace("−", "-").splitlines()
+    start, separator = _first_row(file, lines)
+    table = _numbers(file, lines, start, separator)
+    headings, units = _headings(lines[:start], separator, table.shape[1])
+    if not headings:
+        listed = output.fields if output.fields and len(output.fields) == table.shape[1] - 1 else None
+        headings = ["t", *(listed or (f"column_{place}" for place in range(2, table.shape[1] + 1)))]
+    ours = {theirs: name for name, theirs in renamed.items() if name in AXES}
+    names = [ours.get(heading) or AXES.get(heading.lower(), heading) for heading in headings]
+    names[0] = names[0] if {"t", "x"} & set(names) or len(table) == 1 else "t"
+    if len(set(names)) < len(names):
+        raise OutputError(f"{file.name} has the column {next(n for n in names if names.count(n) > 1)} twice")
+    columns, given_units = dict(zip(names, table.T, strict=True)), dict(zip(names, units, strict=False))
+    # Beside times that never repeat, x and y are where something went, and not axes.
+    is_trace = "t" in columns and (len(np.unique(columns["t"])) > len(table) / 2 or "x" not in columns)
+    axes = ["t"] if is_trace else [axis for axis in "tzyx" if axis in columns]
+    offered = {f"position_{name}" if name in AXES else name: name for name in names if name not in axes}
+    renamed = {name: theirs for name, theirs in renamed.items() if name not in AXES}
+    sources = {name: offered[theirs] for name, theirs in chosen(offered, offered, output, renamed).items()}
+    arrays = _arranged(
+        file, {axis: columns[axis] for axis in axes}, {n: columns[s] for n, s in sources.items()}
+    )
+    return WithUnits(
+        arrays, {name: text for name in arrays if (text := given_units.get(sources.get(name, name)))}
+    )
+
+
+def _first_row(file: Path, lines: list[str]) -> tuple[int, str]:
+    for index, line in enumerate(lines[:TITLE_LINES]):
+        for separator in SEPARATORS:
+            cells = list(filter(None, split(line, separator)))
+            if len(cells) > 1 and all(map(is_number, cells)):
+                return index, separator
+    raise OutputError(f"{file.name} holds no row of two or more numbers in its first {TITLE_LINES} lines")
+
+
+def _numbers(file: Path, lines: list[str], start: int, separator: str) -> np.ndarray:
+    # A restart may write the headings again.
+    above = set(lines[:start])
+    kept = [
+        (n, line)
+        for n, line in enumerate(lines[start:], start + 1)
+        if line.strip(f" \t{separator}") and line.lstrip()[0] not in REMARKS and line not in above
+    ]
+    text = "\n".join(line for _, line in kept)
+    commas = [] if separator == "," else re.findall(r"[-+]?[\d.]*,[\d.,]*", text)
+    if commas and all(map(THOUSANDS_OR_DECIMAL.fullmatch, commas)):
+        raise OutputError(
+            f"{file.name}: {commas[0]} could be in thousands or a decimal. Use decimal points alone"
+        )
+    try:
+        table = pandas.read_csv(
+            io.StringIO(text),
+            sep=r"\s+" if separator in " \t" else separator,
+            header=None,
+            decimal="," if commas else ".",
+            skipinitialspace=True,
+            float_precision="round_trip",
+        )
+    except pandas.errors.ParserError as error:
+        raise OutputError(f"{file.name} has rows of differing lengths below line {start + 1}") from error
+    table = table.dropna(axis="columns", how="all")
+    numbers = table.apply(
+        lambda c: c if c.dtype.kind in "fiu" else pandas.to_numeric(c.str.replace(",", "."), errors="coerce")
+    ).to_numpy(float)
+    if len(bad := np.flatnonzero(~np.isfinite(numbers).all(axis=1))):
+        number, line = kept[bad[0]]
+        raise OutputError(
+            f"{file.name}, line {number}: {line.strip()[:80]!r} is not {numbers.shape[1]} finite numbers"
+        )
+    return numbers
+
+
+def _headings(lines: list[str], separator: str, count: int) -> tuple[list[str], list[str]]:
+    """Each column's name and units, from the lines above the numbers that have as many cells."""
+    if separator in " \t":  # units in brackets belong to the name before them
+        lines = [re.sub(r"(?<=\w) +(?=[(\[])", "", line) for line in lines]
+    rows = []
+    for line in lines:
+        options = (
+            list(filter(None, split(line.lstrip(f" {REMARKS}"), own))) for own in (separator, *SEPARATORS)
+        )
+        rows += [cells for cells in options if len(cells) == count][:1]
+    named = [i for i, row in enumerate(rows) if any(with_units(cell)[0].lower() in AXES for cell in row)]
+    if not rows:
+        return [], []
+    place = named[-1] if named else len(rows) - 1
+    names, units = map(list, zip(*map(with_units, rows[place]), strict=True))
+    below = [cell.strip("()[]-") for row in rows[place + 1 : place + 2] for cell in row]
+    return names, below or units
+
+
+def _arranged(
+    file: Path, axes: dict[str, np.ndarray], fields: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """Rows that fill a grid give one. Others are a cloud of points."""
+    if len(axes) <= 1:
+        return axes | fields if axes else {name: values[0] for name, values in fields.items()}
+    ticks, places = zip(*(np.unique(column, return_inverse=True) for column in axes.values()), strict=True)
+    shape, rows = tuple(map(len, ticks)), len(places[0])
+    if (
+        np.prod(shape, dtype=float) == rows
+        and len(np.unique(order := np.ravel_multi_index(places, shape))) == rows
+    ):
+        return dict(zip(axes, ticks, strict=True)) | {
+            n: v[order.argsort()].reshape(shape) for n, v in fields.items()
+        }
+    if "t" in axes:
+        raise OutputError(f"{file.name} must have one row for each of the same places at each time")
+    return {"points": np.column_stack(list(axes.values())[::-1])} | fields
