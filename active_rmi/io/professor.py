@@ -92,6 +92,8 @@ def read_file(file: Path, output: Output) -> dict[str, np.ndarray]:
             raise OutputError(f"fields has shape {fields.shape}, past the limit of {MAX_VALUES:,} values")
         if "steady" in source.attrs:  # we wrote it
             return _as_returned(read_fields(file))
+        if one_frame and fields.ndim > 3 and not output.z:
+            raise OutputError(f"inputs has shape {source['inputs'].shape}, not (frames, parameters + 1)")
         fields = fields[()][None] if one_frame else fields
         if fields.ndim not in (3, 4, 5) or len(fields) != len(times):
             raise OutputError(f"fields has shape {fields.shape}, not ({len(times)} frames, fields, ny, nx)")

@@ -122,7 +122,7 @@ def test_a_rounded_value_is_what_is_stored_and_learned(tmp_path):
         ({"templates": ["gone.in"]}, "Cannot read .*gone.in"),
         ({"files": ["mesh"]}, "simulator.files: there is no"),
         ({"options": {"cells": 4}}, "options.cells is used by no"),
-        ({"reader": "silo"}, "not one of the readers: blast, blueprint, npz, professor"),
+        ({"reader": "silo"}, "not one of the readers: blast, blueprint, columns, files, netcdf, npz"),
         ({"reader": None}, "no reader"),
         ({"function": "m.py:f"}, "either a function or a command"),
     ],

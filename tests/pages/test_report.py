@@ -45,7 +45,8 @@ def test_the_report_opens_with_the_verdict_and_only_reads_the_campaign(cli, told
     before, result = contents(told.folder), cli("report", "--dir", told.folder, "-o", "out.html")
     page, assessment = Path("out.html").read_text(), told.status().assessment
     assert result.code == 0 and contents(told.folder) == before
-    assert f"mean error is about {percent(assessment.space_error)}" in result.out
+    hedge = "about" if assessment.error_bound < 2 * assessment.space_error else "very roughly"
+    assert f"mean error is {hedge} {percent(assessment.space_error)}" in result.out
     places = [page.index(f'id="{name}"') for name in SECTIONS]
     assert places == sorted(places)
     for part in (

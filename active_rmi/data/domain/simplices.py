@@ -61,5 +61,7 @@ def _barycentric(corners: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     solved = np.linalg.solve(gram + ridge * np.eye(gram.shape[-1]), edges @ offset)
     shares = np.concatenate([1 - solved.sum(axis=-2), solved[..., 0]], axis=-1)
     missed = np.linalg.norm(edges.mT @ solved - offset, axis=(-2, -1))
-    is_off = missed > MARGIN * np.sqrt(gram.max(axis=(-2, -1)))
+    # A solid that has collapsed, as in a cloud with four points in a plane, holds nothing beside itself.
+    reach = MARGIN if edges.shape[-2] < edges.shape[-1] else 1e-6
+    is_off = missed > reach * np.sqrt(gram.max(axis=(-2, -1)))
     return np.where(is_off[..., None], -np.inf, shares)

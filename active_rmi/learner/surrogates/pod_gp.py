@@ -63,6 +63,8 @@ class PodGP(Surrogate):
             return torch.cat(blocks).view(table.shape[1:]).numpy()
 
         mean = (weights.float() @ table.flatten(1)).view(table.shape[1:]).numpy()
+        if "folds" not in self.state:  # an export of format 1, whose estimate was calibrated on this
+            return Estimate(mean, lambda: (variance * gp.signal) ** 0.5, std)
         return Estimate(mean, lambda: float(misses()[1]), std)
 
     def belief(self, points: np.ndarray) -> GaussianBelief:

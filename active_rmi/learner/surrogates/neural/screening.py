@@ -11,7 +11,9 @@ from active_rmi.learner.surrogates.neural.lineage import first_held_out, is_smal
 from active_rmi.learner.surrogates.neural.trials import brief_error
 
 LEAST_ERROR = 6e-4  # about what a network has left on its own runs
-BEYOND_SPAN = 0.3  # of the GP's error: if no sum of the other runs does better than this, features move
+# If no sum of the other runs leaves less than this share of the GP's error, features move. A few runs span
+# little even of a smooth problem, so the second is for those.
+BEYOND_SPAN, BEYOND_FEW = 0.3, 0.6
 FEWEST_RUNS, FEWEST_IF_STILL = 8, 16
 # How many times the GP's error each may have: a brief training where features move, at ten runs; one where
 # they do not, on small runs, whose full training costs little, and on others; and the last full training.
@@ -27,7 +29,7 @@ def can_rival(data: Dataset, error: float, state: dict[str, Any], rng: np.random
         return False
     if last := state.get("tested"):
         return last["error"] * last["runs"] / len(data) < TRAINED_MARGIN * error
-    if _projection_error(data) > BEYOND_SPAN * error:
+    if _projection_error(data) > (BEYOND_SPAN if len(data) >= FEWEST_IF_STILL else BEYOND_FEW) * error:
         # The question is then whether it can resolve the features at all, which its own runs answer. That
         # error stays as runs arrive, while the GP's falls as their root, and a full training's with it.
         if "resolution" not in state:
