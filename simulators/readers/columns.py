@@ -11,7 +11,14 @@ import pandas
 from active_rmi.data.arrays import WithUnits
 from active_rmi.data.output import Output
 from active_rmi.errors import OutputError
-from active_rmi.io.cells import FORTRAN_EXPONENT, THOUSANDS_OR_DECIMAL, is_number, split, with_units
+from active_rmi.io.cells import (
+    FORTRAN_EXPONENT,
+    THOUSANDS_OR_DECIMAL,
+    is_number,
+    plain_number,
+    split,
+    with_units,
+)
 from active_rmi.io.table import read_text
 from active_rmi.simulators.readers.choosing import chosen
 
@@ -25,7 +32,9 @@ def read(file: Path, output: Output, renamed: Mapping[str, str]) -> WithUnits:
     lines = FORTRAN_EXPONENT.sub("e", read_text(file)).replace("−", "-").splitlines()
     start, separator = _first_row(file, lines)
     table = _numbers(file, lines, start, separator)
-    headings, units = _headings(lines[:start], separator, table.shape[1])
+    used = np.flatnonzero(~np.isnan(table[0]))
+    headings, units = _headings(lines[:start], separator, used, table.shape[1])
+    table = table[:, used]
     if not headings:
         listed = output.fields if output.fields and len(output.fields) == table.shape[1] - 1 else None
         headings = ["t", *(listed or (f"column_{place}" for place in range(2, table.shape[1] + 1)))]
@@ -50,11 +59,16 @@ def read(file: Path, output: Output, renamed: Mapping[str, str]) -> WithUnits:
 
 
 def _first_row(file: Path, lines: list[str]) -> tuple[int, str]:
+    """A row that is only partly numbers counts, so that one with a fault is not taken for a title."""
     for index, line in enumerate(lines[:TITLE_LINES]):
-        for separator in SEPARATORS:
-            cells = list(filter(None, split(line, separator)))
-            if len(cells) > 1 and all(map(is_number, cells)):
-                return index, separator
+        options = {separator: list(filter(None, split(line, separator))) for separator in SEPARATORS}
+        shares = {
+            sep: np.mean(list(map(is_number, cells))) for sep, cells in options.items() if len(cells) > 1
+        }
+        if shares and line.lstrip()[0] not in REMARKS:
+            best = max(shares, key=shares.__getitem__)
+            if shares[best] > 0.5 or (shares[best] == 0.5 and (best != " " or is_number(options[best][0]))):
+                return index, best
     raise OutputError(f"{file.name} holds no row of two or more numbers in its first {TITLE_LINES} lines")
 
 
@@ -83,32 +97,34 @@ def _numbers(file: Path, lines: list[str], start: int, separator: str) -> np.nda
         )
     except pandas.errors.ParserError as error:
         raise OutputError(f"{file.name} has rows of differing lengths below line {start + 1}") from error
-    table = table.dropna(axis="columns", how="all")
-    numbers = table.apply(
-        lambda c: c if c.dtype.kind in "fiu" else pandas.to_numeric(c.str.replace(",", "."), errors="coerce")
-    ).to_numpy(float)
-    if len(bad := np.flatnonzero(~np.isfinite(numbers).all(axis=1))):
+    for name in table.select_dtypes(exclude="number"):
+        table[name] = pandas.to_numeric(table[name].astype(str).map(plain_number, "ignore"), errors="coerce")
+    numbers = table.to_numpy(float)
+    used = ~np.isnan(numbers).all(axis=0)  # the others are empty, or hold labels
+    if len(bad := np.flatnonzero(~np.isfinite(numbers[:, used]).all(axis=1))):
         number, line = kept[bad[0]]
         raise OutputError(
-            f"{file.name}, line {number}: {line.strip()[:80]!r} is not {numbers.shape[1]} finite numbers"
+            f"{file.name}, line {number}: {line.strip()[:80]!r} is not {used.sum()} finite numbers"
         )
     return numbers
 
 
-def _headings(lines: list[str], separator: str, count: int) -> tuple[list[str], list[str]]:
-    """Each column's name and units, from the lines above the numbers that have as many cells."""
-    if separator in " \t":  # units in brackets belong to the name before them
-        lines = [re.sub(r"(?<=\w) +(?=[(\[])", "", line) for line in lines]
+def _headings(lines: list[str], separator: str, used: np.ndarray, count: int) -> tuple[list[str], list[str]]:
+    """The name and units of each `used` column, from the lines above the numbers that have as many cells."""
     rows = []
-    for line in lines:
-        options = (
-            list(filter(None, split(line.lstrip(f" {REMARKS}"), own))) for own in (separator, *SEPARATORS)
+    for line in (line.lstrip(f" {REMARKS}") for line in lines):
+        if separator in " \t":  # units in brackets belong to the name before them
+            line = re.sub(r"(?<=\w) +(?=[(\[])", "", line)
+        options = (split(line, own) for own in (separator, *SEPARATORS))
+        fitting = (
+            cells for cells in options if len(cells) > used[-1] and not any(cells[count:]) and any(cells)
         )
-        rows += [cells for cells in options if len(cells) == count][:1]
-    named = [i for i, row in enumerate(rows) if any(with_units(cell)[0].lower() in AXES for cell in row)]
-    if not rows:
+        rows += [[cells[place] for place in used] for cells in fitting][:1]
+    whole = [place for place, row in enumerate(rows) if all(row)]
+    if not whole:
         return [], []
-    place = named[-1] if named else len(rows) - 1
+    named = [place for place in whole if any(with_units(cell)[0].lower() in AXES for cell in rows[place])]
+    place = (named or whole)[-1]
     names, units = map(list, zip(*map(with_units, rows[place]), strict=True))
     below = [cell.strip("()[]-") for row in rows[place + 1 : place + 2] for cell in row]
     return names, below or units

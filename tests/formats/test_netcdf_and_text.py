@@ -70,6 +70,7 @@ def test_a_run_that_blew_up_or_is_in_other_units_is_rejected(tmp_path):
         "time (us),speed [m/s]\n0,1.5\n0.25,1200\n",
         "\ufeffShot 12 PDV\r\n\r\nTIME;speed;\r\nus;m/s;\r\n0;1,5;\r\n;;\r\n0,25;1200;\r\n",
         "# probe 3\n#  t (us)   speed (m/s)\n 0.0D+00  1.5D+00\n# restart\n 0.0 1.5\n 2.5D-01\t1.2D+03\n",
+        'shot,t (us),gap,speed (m/s)\nA,0,,1.5\nA,0.25,,"1,200.0"\n',
         "speed (m/s)\tt (us)\n1.5\t0\nspeed (m/s)\tt (us)\n1200\t0.25\n",
     ],
 )
@@ -88,6 +89,9 @@ def test_columns_with_no_headings_rows_that_fill_a_grid_and_a_bad_row(tmp_path):
     np.testing.assert_array_equal(read(tmp_path)["u"], U[:, ::-1])
     file.write_text("t u\n0 1\n\n1 *****\n")
     with pytest.raises(OutputError, match="line 4"):
+        read(tmp_path)
+    file.write_text("t,u\n0,n/a\n1,2\n")
+    with pytest.raises(OutputError, match="line 2"):
         read(tmp_path)
 
 
