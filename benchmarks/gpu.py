@@ -29,6 +29,7 @@ CASES = {  # a surrogate, its options, and how far rounding may move a predictio
     "pod-gp": ("pod-gp", {}, 1e-5),
     "local-gp": ("local-gp", {}, 1e-3),
     "neural-field": ("neural-field", {"steps": 1500}, 1e-5),
+    "neural-field, with a law": ("neural-field", {"steps": 500, "penalty": 0.2}, 1e-5),
     "generator": ("generator", GENERATOR | {"mixed_precision": False, "batched": False}, 1e-3),
     "generator, mixed and batched": ("generator", GENERATOR, 3e-3),
     "generator, compiled": ("generator", GENERATOR | {"compile": True}, 3e-3),
@@ -36,6 +37,9 @@ CASES = {  # a surrogate, its options, and how far rounding may move a predictio
 RUNS, NEW_RUNS, HELD_OUT = 32, 4, 8
 WORSE = 1.5  # two trainings differ by chance, but by less than this
 CONFIG = load_config("shock-bubble")
+PHYSICS = Physics(
+    laws={"mass": {"density": "rho", "flux_x": "rho * velocity_x", "flux_y": "rho * velocity_y"}}
+)
 
 
 def _unnamed(arrays: dict) -> dict:
@@ -58,7 +62,7 @@ def learner_of(surrogate: str, table: dict, runs: list[Sample]) -> Learner:
         )
 
     learner = Learner(
-        CONFIG.space, LearnerSettings(surrogate=surrogate, **{surrogate: table}), Physics(), start
+        CONFIG.space, LearnerSettings(surrogate=surrogate, **{surrogate: table}), PHYSICS, start
     )
     learner.tell(runs[0].layout, runs)
     return learner

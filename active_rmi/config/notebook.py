@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from active_rmi.plugins import is_installed
+
 CELL = "<cell>"  # stands for the module in a plug-in's name
 FUNCTION_KEYS = ("function", "reader", "initial_state")
 MOST_CHARACTERS = 5_000_000
@@ -29,10 +31,10 @@ def with_source(table: Mapping[str, Any]) -> dict[str, Any]:
             return
         seen[name] = value
         if isinstance(value, ModuleType):
-            statements.append(f"import {value.__name__} as {name}")
+            statements.extend([*_finding(value.__name__), f"import {value.__name__} as {name}"])
             statements.extend(f"import {part}" for part in _submodules(value, seen))
         elif home := _home(value):
-            statements.append(f"from {home} import {value.__name__} as {name}")
+            statements.extend([*_finding(home), f"from {home} import {value.__name__} as {name}"])
         elif isinstance(value, FunctionType) and value.__name__ != "<lambda>":
             source = _source(value)
             for used, found in _uses(value, source):
@@ -44,10 +46,14 @@ def with_source(table: Mapping[str, Any]) -> dict[str, Any]:
     for key, function in table.items():
         if str(key).lower() in FUNCTION_KEYS and callable(function):
             name = getattr(function, "__name__", repr(function))
-            if not (home := _home(function)):
+            home = _home(function)
+            if home and "." not in home and _finding(home):
+                home = sys.modules[home].__file__  # as file.py:name, whose edits are noticed
+            elif not home or _finding(home):
+                home = None
                 define(name, function)
             named[key] = f"{home or CELL}:{name}"
-    code = "\n".join(["from __future__ import annotations", "import numpy, pathlib", *statements])
+    code = "\n".join(["from __future__ import annotations", "import numpy, pathlib, sys", *statements])
     return named | ({"code": code} if statements else {})
 
 
@@ -61,6 +67,18 @@ def _home(value: Any) -> str | None:
     ):
         return module.__name__
     return None
+
+
+def _finding(module: str) -> list[str]:
+    """What lets another process import one of the user's own modules."""
+    file = getattr(sys.modules[module], "__file__", None)
+    if (
+        not file
+        or is_installed(path := pathlib.Path(file).absolute())
+        or module.partition(".")[0] == "active_rmi"
+    ):
+        return []
+    return [f"sys.path.append({str(path.parents[module.count('.') + (path.stem == '__init__')])!r})"]
 
 
 def _source(function: FunctionType) -> str:

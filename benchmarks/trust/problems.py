@@ -16,7 +16,7 @@ from benchmarks import quadrants, smithers
 from benchmarks.runs import design, samples
 from benchmarks.trust import analytic
 
-TUNED = "wave kink jump pitchfork noisy flash twelve ignition impact shock-bubble navier_stokes"
+TUNED = "wave kink jump pitchfork noisy flash twelve ignition impact shock-bubble blast-wave navier_stokes"
 ANALYTIC = {"diffusion": 4, "yielding": 3, "buckling": 3, "hopf": 3, "twelve": 12}  # with their parameters
 ANALYTIC |= dict.fromkeys(["wave", "kink", "jump", "pitchfork", "noisy", "flash", "instability"], 2)
 HIDDEN = {"ignition": 2, "resonance": 2}  # built on a feature that a campaign may never touch

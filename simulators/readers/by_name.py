@@ -49,7 +49,8 @@ def read(workdir: Path, output: Output, file: str | None = None, fields: Names =
     """Whatever the folder holds, or the files that match the pattern `file`."""
     if not file and (own := [*_professor_files(workdir), *workdir.glob("*.npz")]):
         return read_files(own, output, fields)
-    kinds = (*BLUEPRINT, *VTK, *NETCDF, professor.SUFFIXES, *COLUMNS)
+    # Text beside output that cannot be read is more likely a deck or a log than the result.
+    kinds = (*BLUEPRINT, *VTK, *NETCDF, professor.SUFFIXES, FOREIGN, *COLUMNS)
     return read_files(_found(workdir, file, kinds, "file that can be read by its name"), output, fields)
 
 

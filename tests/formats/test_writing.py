@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import pyvista
+import toys
 import xarray
-from helpers import COMMAND, WAVE, told, toy_file
+from helpers import COMMAND, TOYS, WAVE, told, toy_file
 
-from active_rmi import Campaign, InputError, OutputError, write_fields
+from active_rmi import Campaign, InputError, OutputError, load_config, write_fields
 from active_rmi.data.arrays import read_arrays
 from active_rmi.testing import problems
 from active_rmi.workflows.exchange.entries import read_output
@@ -102,6 +103,11 @@ print(json.dumps([str(shell.run_cell(cell, store_history=True).error_in_exec) fo
     assert (
         Campaign.open(tmp_path / "c").run(3, executor="local").status.completed == 3
     )  # with the notebook gone
+
+
+def test_a_function_from_the_users_own_module_is_named_by_its_file():
+    config = load_config({"parameters": WAVE, "simulator": {"function": toys.wave}})
+    assert (config.simulator.function, config.simulator.code) == (f"{TOYS}:wave", None)
 
 
 @pytest.mark.slow

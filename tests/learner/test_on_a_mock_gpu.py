@@ -61,7 +61,7 @@ class MockGpu(TorchFunctionMode):
 )
 def test_a_turn_of_the_loop_keeps_every_tensor_on_its_device(surrogate, streamed, monkeypatch):
     settings = {"widest": 4, "narrowest": 4, "steps": 4, "penalty": 0.01, "mixed_precision": False}
-    tables = {"generator": settings, "neural-field": {"width": 4, "depth": 2, "steps": 4}}
+    tables = {"generator": settings, "neural-field": {"width": 4, "depth": 2, "steps": 4, "penalty": 0.2}}
     bench = Bench(toys.front, FRONT, toys.front_start, surrogate=surrogate, **tables)
     bench.tell(bench.design(8))
     monkeypatch.setattr("active_rmi.learner.device.has_gpu", lambda: True)
@@ -75,7 +75,7 @@ def test_a_turn_of_the_loop_keeps_every_tensor_on_its_device(surrogate, streamed
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", ["pod-gp", "neural-field"])
+@pytest.mark.parametrize("case", ["pod-gp", "neural-field, with a law"])
 def test_the_check_for_a_real_gpu_runs_without_kornia(case, monkeypatch):
     surrogate, table, tolerance = check.CASES[case]
     runs, tests = check.simulated(10, 0, cells=12), check.simulated(2, 1, cells=12)

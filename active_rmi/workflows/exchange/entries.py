@@ -72,14 +72,17 @@ def read_entry(entry: Entry, config: Config, columns: Columns) -> Fields:
 def read_output(path: Path, config: Config) -> Mapping[str, Any]:
     """A run's file, or its folder by way of the config's reader. Any trouble is an OutputError."""
     options: Any = config.simulator.reader_options if config.simulator else {}
+    fields = (
+        options["fields"] if isinstance(options.get("fields"), dict) else None
+    )  # a user's reader may differ
     try:
         if path.is_dir() and has_reader(config):
             return load_reader(config)(path.resolve())
         if path.is_dir():
-            return by_name.read(path, config.output, options.get("file"), options.get("fields"))
+            return by_name.read(path, config.output, options.get("file"), fields)
         if not path.exists():
             raise OutputError(f"there is no {path}")
-        return by_name.read_files([path], config.output, options.get("fields"))
+        return by_name.read_files([path], config.output, fields)
     except ActiveRmiError as error:
         raise OutputError(str(error)) from error
     except (Exception, SystemExit) as error:
