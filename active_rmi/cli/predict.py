@@ -72,7 +72,8 @@ def predict(
         or outputs[0].suffix.lower() in (NETCDF, PARAVIEW)
     ):
         raise InputError(
-            "With --points, give -o one folder. Any other output is of one point, given as NAME=VALUE."
+            "With --points, give -o one folder. A picture is of one point, given as NAME=VALUE, "
+            "and so is a .nc or .pvd file."
         )
     rows = read_points(points, space)
     files = [outputs[0] / f"simulation_{index:04d}.h5" for index in range(len(rows))]

@@ -27,7 +27,8 @@ class Checks:
 
     def __init__(self, memory: dict[str, Any], runs: int, failed: Collection[Params]) -> None:
         noted, lost = memory.get("checks", {"points": [], "taken": 0}), set(map(point_key, failed))
-        self._memory, fresh = memory, runs <= STALE * noted["taken"]
+        # Quick simulations can outrun the refits, and checks must not expire before they are scored.
+        self._memory, fresh = memory, runs <= STALE * noted["taken"] or not noted.get("scored")
         self._points = [point for point in noted["points"] if fresh and point_key(point) not in lost]
 
     def are_due(self, assessment: Assessment | None, tolerance: float) -> bool:
@@ -52,4 +53,7 @@ class Checks:
     def error(self, data: Dataset, validation: Validation) -> float | None:
         """Their mean, each by a model that has not seen it."""
         errors = validation.errors[np.isin(validation.runs, [data.keys[run] for run in self.runs(data)])]
-        return float(errors.mean()) if len(errors) else None
+        if not len(errors):
+            return None
+        self._memory["checks"]["scored"] = True
+        return float(errors.mean())

@@ -1,14 +1,14 @@
 """A cycle of a high-order Lagrangian code, made with PyMFEM and laid out as MFEM writes Blueprint."""
 
 import numpy as np
+import pytest
 
 SHAPES = {"tri": "TRIANGLE", "quad": "QUADRILATERAL", "tet": "TETRAHEDRON", "hex": "HEXAHEDRON"}
 
 
 def write_cycle(folder, shape, time):
     """Returns its mass and its momentum along x, as MFEM integrates them."""
-    import mfem.ser as mfem
-
+    mfem = pytest.importorskip("mfem.ser")
     dimensions = 2 if shape in ("tri", "quad") else 3
     mesh = mfem.Mesh(*[3] * dimensions, SHAPES[shape])
     mesh.SetCurvature(3, False, dimensions, mfem.Ordering.byNODES)

@@ -9,7 +9,7 @@ from contextlib import closing
 import psutil
 import pytest
 import torch
-from helpers import toy_config
+from helpers import toy_config, wait_until
 
 from active_rmi import Campaign, InputError
 from active_rmi.config import Execution
@@ -111,7 +111,9 @@ def test_a_ray_worker_that_is_given_another_amd_gpu_uses_it(monkeypatch, request
     for given in ("0", "1"):
         monkeypatch.setenv(HIP, given)
         with closing(ray_executor._own_slot(1)) as slot:
-            assert psutil.Process(slot._supervisor.pid).environ()[HIP] == given
+            supervisor = psutil.Process(slot._supervisor.pid)
+            wait_until(supervisor.environ)  # which is empty for a moment as it starts
+            assert supervisor.environ()[HIP] == given
 
 
 @pytest.mark.slow

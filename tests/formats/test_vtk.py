@@ -237,10 +237,10 @@ def test_an_openfoam_case_is_read_and_left_as_it_was(tmp_path):
     assert fields.layout.t.tolist() == [0.5, 1] and sorted(tmp_path.rglob("*")) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("high_order", [False, True])
 def test_mfems_own_collection(tmp_path, high_order):
-    import mfem.ser as mfem
-
+    mfem = pytest.importorskip("mfem.ser")
     mesh = mfem.Mesh(3, 2, "QUADRILATERAL")
     space = mfem.FiniteElementSpace(mesh, basis := mfem.H1_FECollection(2, 2))
     field, collection = mfem.GridFunction(space), mfem.ParaViewDataCollection("run", mesh)
