@@ -202,7 +202,7 @@ def test_refitting_gives_an_import_a_forecast(told, tmp_path):
     [
         (2, 2, {}, "needs 3 completed runs, and there are 2"),
         (1, 3, {"rows": 0, "names": ["u"]}, "very roughly"),
-        (10, 12, {"names": [f"f{index}" for index in range(8)]}, "is about"),
+        (10, 12, {"names": [f"f{index}" for index in range(8)]}, "is very roughly"),
     ],
 )
 def test_any_shape_of_campaign_is_reported(tmp_path, parameters, runs, shape, verdict):
