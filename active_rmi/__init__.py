@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from active_rmi.analysis.compare import compare
     from active_rmi.analysis.invert import invert
     from active_rmi.analysis.optimize import optimize
+    from active_rmi.analysis.propagate import propagate
     from active_rmi.analysis.quantities import quantities
     from active_rmi.analysis.sensitivity import sensitivity
     from active_rmi.config import load_config
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from active_rmi.learner.surrogates import Surrogate
     from active_rmi.viz.pictures.files import write_picture
     from active_rmi.viz.report import write_report
+    from active_rmi.viz.studies.calibration import write_posterior
+    from active_rmi.viz.studies.propagation import write_propagation
     from active_rmi.viz.viewer import view
     from active_rmi.workflows.campaign import Campaign
     from active_rmi.workflows.checking import check
@@ -35,6 +38,7 @@ __all__ = [
     "load_config",
     "load_model",
     "optimize",
+    "propagate",
     "quantities",
     "reads",
     "sensitivity",
@@ -42,6 +46,8 @@ __all__ = [
     "view",
     "write_fields",
     "write_picture",
+    "write_posterior",
+    "write_propagation",
     "write_report",
 ]
 
@@ -55,6 +61,7 @@ _HOMES = {
     "load_config": "config",
     "load_model": "workflows.exported_model.loading",
     "optimize": "analysis.optimize",
+    "propagate": "analysis.propagate",
     "quantities": "analysis.quantities",
     "reads": "data.quantity",
     "sensitivity": "analysis.sensitivity",
@@ -62,6 +69,8 @@ _HOMES = {
     "view": "viz.viewer",
     "write_fields": "io.writers",
     "write_picture": "viz.pictures.files",
+    "write_posterior": "viz.studies.calibration",
+    "write_propagation": "viz.studies.propagation",
     "write_report": "viz.report",
 }
 

@@ -15,7 +15,15 @@ from typing import Any, Literal
 from active_rmi.errors import InputError
 
 Kind = Literal[
-    "simulators", "adapters", "readers", "executors", "surrogates", "indicators", "strategies", "quantities"
+    "simulators",
+    "adapters",
+    "readers",
+    "executors",
+    "surrogates",
+    "indicators",
+    "strategies",
+    "quantities",
+    "constraints",
 ]
 SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/share", "/proc", "/sys")
 LAUNCHERS = re.compile(r"python[\d.]*|mpirun|mpiexec(\.\w+)?|orterun|prterun|srun|jsrun|lrun|aprun|flux")

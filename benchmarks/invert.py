@@ -1,78 +1,101 @@
-"""Inverts frames of impact runs that the model has not seen, and counts how often the ranges hold the truth.
+"""Synthetic experiments on runs that the model has not seen: how often do 90% ranges hold the truth?
 
-    python -m benchmarks.invert [SET CASES]
+    python -m benchmarks.invert [tuning] [PROBLEM...]
 
-Each case is a fresh simulation at a held-out point, seen once at a random time from 1 to 7 µs. Two such times
-in three fall between the campaign's frames. All three parameters, the time and the noise are unknown.
+The model has 32 runs on a Sobol design. Experiments take turns at what is seen, and at noise of 0.5% and of 3%
+of each field's range. The parameters, the noise and the time of a single frame are all unknown. For the
+flyer, set COPPER_FLYER as for benchmarks.trust.
 """
 
+import os
 import sys
 import time
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
-from active_rmi import load_config
+from active_rmi.analysis.invert.measurements import Measurements
+from active_rmi.analysis.invert.posterior import Posterior
 from active_rmi.analysis.invert.problem import Problem
-from active_rmi.analysis.invert.verdict import solve
+from active_rmi.analysis.invert.summary import summarise
+from active_rmi.data.fields import Fields
 from active_rmi.data.observation import observe
-from active_rmi.simulators.impact import simulate
-from benchmarks.quantities import trained
-from benchmarks.results import save
-from benchmarks.runs import design
+from active_rmi.data.sample import Sample
+from benchmarks.campaigns import learner_of
+from benchmarks.results import RESULTS, load, save
+from benchmarks.runs import design, samples
+from benchmarks.trust.problems import problem
 
-RUNS, FRAMES = 32, 151
-VIEWS = {  # the fields, the share of the rows that is seen, and the noise as a share of each field's range
-    "whole": (("density", "velocity_x", "velocity_y"), 1.0, 0.0),
-    "masked": (("density",), 0.3, 0.05),
-}
-
-
-def main(name: str = "held-out", cases: int = 32) -> None:
-    config, model, rng = load_config("impact"), trained(RUNS, 0), np.random.default_rng(0)
-    layout, rows = model.data.layout, {view: [] for view in VIEWS}
-    height = layout.domain.shape[0]
-    for case, point in enumerate(design(config, name, cases)):
-        params, frame = config.space.from_unit(point), rng.integers(FRAMES // 7, FRAMES)
-        output, view = simulate(params, Path(), frames=FRAMES), list(VIEWS)[case % len(VIEWS)]
-        fields, share, noise = VIEWS[view]
-        count = round(share * height)
-        seen = np.isin(np.arange(height), rng.integers(height - count + 1) + np.arange(count))
-        arrays = {
-            field: np.where(seen[:, None], rng.normal(output[field][frame], noise * span), np.nan)
-            for field, span in zip(layout.names, model.data.ranges, strict=True)
-            if field in fields
-        }
-        started = time.process_time()
-        result = solve(Problem(model, observe(arrays, layout), {}, None), {})
-        truth, best = np.array([*params.values(), output["t"][frame]]), result.answers[0]
-        ranges = np.array([[*answer.ranges.values(), answer.time_range] for answer in result.answers])
-        held = (ranges[..., 0] <= truth) & (truth <= ranges[..., 1])
-        rows[view].append(
-            {
-                "explained": result.explained,
-                "with_rivals": len(result.answers) > 1,
-                "coverage": held[held.sum(axis=1).argmax()],
-                "error": np.abs([*best.params.values(), best.time] - truth),
-                "half_width": np.ptp(ranges[0], axis=1) / 2,
-                "core_seconds": time.process_time() - started,
-            }
-        )
-        print(
-            view, truth.round(3), *(np.round(1.0 * value, 4) for value in rows[view][-1].values()), flush=True
-        )
-        if name == "held-out":
-            save("invert", {view: _summary(done) for view, done in rows.items() if done})
+RUNS, EXPERIMENTS, NOISES = 32, 50, (0.005, 0.03)
+TUNED, REPORTED = (
+    ("wave", "kink", "pitchfork", "impact"),
+    ("diffusion", "hopf", "yielding", "flyer", "impact"),
+)
 
 
-def _summary(rows: list[dict]) -> dict:
-    """Lists are for b, q, s and the time."""
-    shares = ("explained", "with_rivals", "coverage")
-    return {"cases": len(rows)} | {
-        key: (np.mean if key in shares else np.median)([row[key] for row in rows], axis=0).tolist()
-        for key in rows[0]
+def experiment(index: int, run: Sample, model, rng: np.random.Generator) -> tuple[Measurements, dict]:
+    """A trace whole. Otherwise one frame with a third of it seen, or two at known times."""
+    layout, truth = model.data.layout, dict(run.params)
+    values = rng.normal(run.on(layout), NOISES[index % 2] * model.data.ranges[:, None])
+    frames = rng.choice(np.arange(len(layout.t) // 5, len(layout.t)), min(2, len(layout.t)), replace=False)
+    if layout.domain.shape and index // 2 % 2 and len(frames) > 1:
+        count = layout.domain.size // 3
+        values[..., np.roll(np.arange(layout.domain.size) >= count, rng.integers(2 * count))] = np.nan
+        frames, truth["time"] = frames[:1], layout.t[frames[0]]
+    frames = np.sort(frames) if layout.domain.shape else np.arange(len(layout.t))
+    seen = Fields(replace(layout.at(frames), steady=len(frames) == 1), values[frames])
+    observation = observe(seen.layout.arrays | seen.arrays, layout)
+    return Measurements([observation], {}, {}, {}), truth
+
+
+def measure(name: str, tuning: bool, count: int = EXPERIMENTS) -> dict:
+    case, rng, prefix = problem(name, tuning), np.random.default_rng(int(tuning)), "tuning-" * tuning
+    space, tests = case.config.space, case.runs[-count:]
+    if name == "impact":
+        runs, tests = samples(name, f"{prefix}pool", RUNS), samples(name, f"{prefix}held-out", count)
+    elif case.simulate:
+        runs = list(map(case.simulate, space.points(design(case.config, f"{prefix}pool", RUNS))))
+    else:
+        runs = case.runs[:RUNS]
+    model, rows = learner_of(case.config, runs).model(), []
+    for index, run in enumerate(tests):
+        measurements, truth = experiment(index, run, model, rng)
+        began = time.monotonic()
+        result = summarise(Posterior(Problem(model, space, measurements)))
+        held = [low <= truth[key] <= high for key, (low, high) in result.ranges.items()]
+        widths = [np.ptp(result.ranges[key]) / np.ptp(space.parameters[key].limits) for key in space.names]
+        rows.append((held, np.median(widths), result.converged, result.explained, time.monotonic() - began))
+        if os.environ.get("VERBOSE"):
+            print(
+                index,
+                1 * np.array(held),
+                np.round(widths, 4),
+                len(result.answers),
+                rows[-1][2:],
+                [f"{v:.1g}" for v in result.discrepancy.values()],
+                f"{result.r_hat:.2f} {result.posterior.chains.emulator_error:.2f}",
+                flush=True,
+            )
+    held, widths, converged, explained, seconds = zip(*rows, strict=True)
+    return {
+        "model": model.surrogate.name,
+        "coverage": np.hstack(held).mean(),
+        "median_width": np.median(widths),
+        "converged": np.mean(converged),
+        "explained": np.mean(explained),
+        "median_seconds": np.median(seconds),
+        "most_seconds": max(seconds),
     }
 
 
+def main(words: list[str]) -> None:
+    tuning, names = "tuning" in words, [word for word in words if word != "tuning"]
+    for name in names or (TUNED if tuning else REPORTED):
+        if name != "flyer" or "COPPER_FLYER" in os.environ:
+            print(name, found := measure(name, tuning, int(os.environ.get("COUNT", EXPERIMENTS))), flush=True)
+            if not tuning:
+                save("invert", (load("invert") if (RESULTS / "invert.json").exists() else {}) | {name: found})
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:2], *map(int, sys.argv[2:]))
+    main(sys.argv[1:])

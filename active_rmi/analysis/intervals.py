@@ -9,6 +9,7 @@ from active_rmi.learner.uncertainty.calibration import COVERAGE
 from active_rmi.learner.uncertainty.error_model import UNCERTAINTY
 
 PROBES = 8
+NUGGETS = np.array([0, 0.03, 0.1, 0.3, 1, 3])
 BLOCK = 256  # a belief may hold a matrix over its points
 
 
@@ -34,6 +35,16 @@ class RelativeStd:
     def _believed(self, points: np.ndarray) -> np.ndarray:
         blocks = np.split(points, range(BLOCK, len(points), BLOCK))
         return np.sqrt(np.concatenate([self._model.surrogate.belief(b).variance() for b in blocks]) + 1e-300)
+
+
+def nugget(misses: np.ndarray, std: np.ndarray) -> float:
+    """The `std` that remains beside a run, where what is predicted is rougher than the model expects.
+
+    It is the one under which the misses are likeliest, as draws from Laplace's distribution.
+    """
+    scales = std + NUGGETS[:, None]
+    misfit = np.log((np.abs(misses) / scales).mean(axis=1) + 1e-300) + np.log(scales).mean(axis=1)
+    return float(NUGGETS[misfit.argmin()])
 
 
 def reach(misses: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Finds the campaign and the quantities that a question names."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from active_rmi import plugins
 from active_rmi.config import Config
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.data.quantity import Quantity
+from active_rmi.data.space import Space
 from active_rmi.errors import InputError
 from active_rmi.workflows.campaign import Campaign
 
@@ -25,8 +27,38 @@ def layout_of(campaign: Campaign) -> Layout:
     raise InputError(f"No run in {campaign.folder} has completed yet. Run `loop` or `import` first.")
 
 
+def space_of(campaign: Campaign) -> Space:
+    """Where a question is asked. A config may give it other bounds, distributions and constraints."""
+    stored, given = campaign.store.config.space, campaign.config.space
+    if (given.names, given.choices.keys()) != (stored.names, stored.choices.keys()):
+        raise InputError(f"The config's parameters must be the campaign's: {', '.join(stored.names)}.")
+    for name, choices in given.choices.items():
+        for choice in choices:
+            stored.parameters[name].parse(name, choice)
+    return given
+
+
+def find_quantities(config: Config, which: QuantitySource | Iterable[QuantitySource]) -> list[Quantity]:
+    """With none named, the config's."""
+    sources = [which] if isinstance(which, str) or callable(which) else list(which)
+    wanted = [find_quantity(config, source) for source in sources or config.quantities]
+    names = [quantity.name for quantity in wanted]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two quantities are named {twice[0]}. Rename one, or ask for them one at a time.")
+    return wanted
+
+
 def find_quantity(config: Config, source: QuantitySource | None) -> Quantity:
     """With no `source`, the first in the config."""
+    quantity = _found(config, source)
+    try:
+        inspect.signature(getattr(quantity.function, "function", quantity.function)).bind("fields")
+    except TypeError as error:
+        raise InputError(f"The quantity {quantity.name} must take the fields alone: {error}.") from error
+    return quantity
+
+
+def _found(config: Config, source: QuantitySource | None) -> Quantity:
     if callable(source):
         return Quantity(getattr(source, "__name__", "quantity"), source)
     if source is None and not config.quantities:

@@ -1,10 +1,10 @@
-import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from active_rmi.cli.interruption import interruptible, leave
 from active_rmi.cli.options import AcceptChanges, ConfigName, ExecutorName, NewFolder, Workers, shown
+from active_rmi.cli.questions import point
 from active_rmi.cli.status import describe
 
 if TYPE_CHECKING:
@@ -85,12 +85,9 @@ def _verdict(outcome: "Outcome", tolerance: float | None) -> str:
 
 def _next_steps(campaign: "Campaign", budget: int) -> str:
     space, folder = campaign.config.space, shown(campaign.folder)
-    point = shlex.join(
-        f"{name}={value if isinstance(value, int) else f'{value:.4g}'}"
-        for name, value in space.centre.items()
-    )
+    centre = point({name: value for name, value in space.centre.items() if name in space.free}, 4)
     return (
         f"Stored in {folder}. Next:\n"
-        f"  active-rmi predict {point} --dir {folder} -o prediction.h5\n"
+        f"  active-rmi predict {centre} --dir {folder} -o prediction.h5\n"
         f"  active-rmi loop --budget {2 * budget} --dir {folder}"
     )

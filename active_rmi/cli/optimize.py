@@ -1,13 +1,9 @@
 import json
-from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import asdict
-from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from active_rmi.cli.counter import counter_display
 from active_rmi.cli.interruption import interruptible
 from active_rmi.cli.options import (
     AcceptChanges,
@@ -22,7 +18,6 @@ from active_rmi.cli.questions import QuantityName, measure, point, table, with_r
 
 if TYPE_CHECKING:
     from active_rmi.analysis.optimize import Design, Optimum
-    from active_rmi.workflows.loop.driver import Progress
 
 SHOWN = 8
 
@@ -30,6 +25,12 @@ SHOWN = 8
 def optimize(
     quantity: QuantityName = None,
     maximize: Annotated[bool, typer.Option("--maximize/--minimize", "--maximise/--minimise")] = False,
+    limits: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--limit", metavar="'NAME>=VALUE'", help="On another quantity, with >= or <=. It may be repeated."
+        ),
+    ] = None,
     budget: Annotated[
         int | None,
         typer.Option(help="Spend simulations on the goal until the campaign has this many in all."),
@@ -49,29 +50,23 @@ def optimize(
 ) -> None:
     """Find where a quantity is least or greatest, and confirm it with simulations."""
     from active_rmi.analysis.optimize import optimize
-    from active_rmi.cli.progress import progress_display
+    from active_rmi.cli.progress import counter_and_loop_display
     from active_rmi.workflows.campaign import Campaign
 
     campaign = Campaign(folder, config, surrogate=surrogate, seed=seed, accept_changes=accept_changes)
-    with interruptible(), ExitStack() as displays:
-        report = displays.enter_context(counter_display())
-
-        @cache
-        def simulating() -> Callable[["Progress"], None]:
-            displays.close()  # a terminal shows one live display at a time
-            return displays.enter_context(progress_display())
-
+    with interruptible(), counter_and_loop_display() as (report, progress):
         result = optimize(
             campaign,
             quantity,
             maximize=maximize,
+            limits=limits or (),
             budget=budget,
             confirm=confirm,
             workers=workers,
             executor=executor,
             sync=sync,
             report=report,
-            progress=lambda now: simulating()(now),
+            progress=progress,
         )
     print(json.dumps(asdict(result), indent=1) if as_json else _describe(result))
 
@@ -83,11 +78,20 @@ def _describe(result: "Optimum") -> str:
         f"The {extreme} {printable(result.quantity)} of {result.runs} simulations is "
         f"{measure(best.simulated or 0, result.units)}, in run {best.run}:\n  {point(best.params)}"
     ]
+    if result.limits:
+        there = ", ".join(f"{name} is {value:.5g}" for name, value in best.limited.items())
+        parts.append(printable(f"That is under the limits {' and '.join(result.limits)}. There, {there}."))
+    if not result.feasible:
+        parts.append("NO RUN is within the bounds, constraints and limits, and that one only comes nearest.")
     if result.tried:
         ranked = sorted(result.tried, key=lambda d: (d.simulated is None, sign * (d.simulated or 0)))
         which = f"The best {SHOWN} of {len(ranked)} runs" if len(ranked) > SHOWN else "The runs"
-        rows = [[str(d.run), point(d.params), _outcome(d), *_forecast(d)] for d in ranked[:SHOWN]]
-        headings = ["Run", "Point", "Simulated", "Predicted before", "90% interval"]
+        rows = [
+            [str(d.run), point(d.params), _outcome(d), *_forecast(d)]
+            + [f"{d.limited[name]:.5g}" if d.limited else "" for name in best.limited]
+            for d in ranked[:SHOWN]
+        ]
+        headings = ["Run", "Point", "Simulated", "Predicted before", "90% interval", *best.limited]
         parts.append(f"{which} spent on this goal:\n{table([headings, *rows])}")
     if result.unconfirmed:
         rows = [[point(design.params), *_forecast(design)] for design in result.unconfirmed]

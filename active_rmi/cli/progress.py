@@ -1,13 +1,16 @@
 """The loop's progress on standard error: a live bar on a terminal, and plain lines in a log."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from functools import partial
 
 from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn
 from rich.progress import Progress as Bar
 
+from active_rmi.cli.counter import counter_display
+from active_rmi.data.progress import Report
 from active_rmi.workflows.loop.driver import Progress
 
 
@@ -39,6 +42,22 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
                 console.print(_line(now))
 
         yield report
+
+
+@contextmanager
+def counter_and_loop_display() -> Iterator[tuple[Report, Callable[[Progress], None]]]:
+    """For work that takes turns with simulations. A terminal shows one live display at a time."""
+    shown: dict[Callable, Callable] = {}
+    with ExitStack() as live:
+
+        def show(display: Callable, *news: object) -> None:
+            if display not in shown:
+                live.close()
+                shown.clear()
+                shown[display] = live.enter_context(display())
+            shown[display](*news)
+
+        yield partial(show, counter_display), partial(show, progress_display)
 
 
 def _line(now: Progress) -> str:

@@ -18,8 +18,8 @@ from active_rmi.cli.options import (
     printable,
 )
 from active_rmi.cli.questions import (
-    QUANTITY_HELP,
     QuantityConfig,
+    QuantityNames,
     measure,
     point,
     table,
@@ -39,12 +39,7 @@ METHODS = {
 
 def quantities(
     assignments: Assignments = None,
-    names: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--quantity", "-q", metavar="NAME", help=f"{QUANTITY_HELP} Repeat it for more. [default: all]"
-        ),
-    ] = None,
+    names: QuantityNames = None,
     folder: NewFolder = None,
     config: QuantityConfig = None,
     points: Annotated[

@@ -48,6 +48,8 @@ def _describe(result: "Sensitivity") -> str:
     ]
     if result.model_error > POOR_MODEL:
         notes.append("That error is too large for these indices to be trusted.")
+    if result.dependent:
+        notes.append("Constraints tie the parameters together, so a share alone can exceed that in total.")
     if result.failing_share:
         notes.append(f"Simulations fail in {result.failing_share:.0%} of the space. The model guesses there.")
     heading = f"Shares of the variance of {printable(result.quantity)} (standard deviation {result.std:.3g}):"

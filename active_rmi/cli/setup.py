@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from active_rmi.cli.options import ConfigName, ExecutorName, printable, shown
+from active_rmi.cli.questions import point
 
 if TYPE_CHECKING:
     from active_rmi.workflows.checking import CheckedRun
@@ -46,8 +47,7 @@ def check(
         print(f"--- {name}", *(printable(line.expandtabs()) for line in text.splitlines()), "", sep="\n")
     for warning in checked.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
-    point = " ".join(f"{name}={value:g}" for name, value in checked.point.items())
-    print(f"The config is valid. It was {'run' if run else 'checked'} at {point}.")
+    print(f"The config is valid. It was {'run' if run else 'checked'} at {point(checked.point)}.")
     if checked.trial:
         print(_estimates(checked.trial, budget, checked.config.execution.slots))
 

@@ -3,18 +3,20 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 from pydantic import ValidationError
 
 from active_rmi.config.schema import Config, SimulatorSettings
-from active_rmi.data.space import Parameter
+from active_rmi.data.parameter import Categorical, Parameter
 from active_rmi.errors import InputError
 from active_rmi.io.deck import Deck, Placeholder
 from active_rmi.io.table import read_bytes
 
 BUILT_IN_NAMES = ("workdir", "cores", "gpus", "python")
+STEPS = np.arange(98) / 97
 
 
 def place_of(path: str) -> str:
@@ -51,7 +53,10 @@ def with_deck_formats(config: Config) -> Config:
     for placeholder in placeholders(config):
         if placeholder.format:
             uses[placeholder.name].append(placeholder)
-    parameters = {name: _formatted(name, p, uses[name]) for name, p in config.parameters.items()}
+    parameters = {
+        name: _formatted(name, p, uses[name]) if isinstance(p, Parameter) else p
+        for name, p in config.parameters.items()
+    }
     for name, parameter in parameters.items():
         for value in _longest_values(parameter) if uses[name] else ():
             for use in uses[name]:
@@ -69,7 +74,7 @@ def check_widths(config: Config, values: Mapping[str, object]) -> None:
 
 def check_room(config: Config, runs: int) -> None:
     """Refuse a campaign that would use up the few points which coarse formats leave."""
-    if not any(parameter.format for parameter in config.parameters.values()):
+    if not any(isinstance(p, Parameter) and p.format for p in config.parameters.values()):
         return
     points = math.prod(parameter.levels for parameter in config.parameters.values())
     ahead = max(config.initial_runs, config.learner.round_size or 0, config.execution.slots)
@@ -80,14 +85,20 @@ def check_room(config: Config, runs: int) -> None:
         )
 
 
-def _longest_values(parameter: Parameter) -> list[float]:
+def _longest_values(parameter: Parameter | Categorical) -> Sequence[float | str]:
     """The bounds and, since the format g is longest between them, a value with every digit in each decade."""
-    ends = [parameter.from_unit(0), parameter.from_unit(1)]
+    if isinstance(parameter, Categorical):
+        return parameter.choices
+    first, *between, last = parameter.values(STEPS).tolist()
     if parameter.integer:
-        return ends
-    between = [parameter.from_unit(step / 97) for step in range(1, 97)]
+        return [first, last]
     decades = [value / 10**power for value in (between[0], between[-1]) for power in range(1, 17)]
-    return [*ends, *between, *(parameter.rounded(v) for v in decades if parameter.low <= v <= parameter.high)]
+    return [
+        first,
+        last,
+        *between,
+        *(parameter.rounded(v) for v in decades if parameter.low <= v <= parameter.high),
+    ]
 
 
 def _formatted(name: str, parameter: Parameter, uses: list[Placeholder]) -> Parameter:
@@ -95,7 +106,7 @@ def _formatted(name: str, parameter: Parameter, uses: list[Placeholder]) -> Para
     for candidate in [parameter.format, *(use.format for use in uses if not parameter.integer)]:
         try:
             rounding = Parameter.model_validate(parameter.model_dump() | {"format": candidate})
-            values = [rounding.from_unit(step / 97) for step in range(98)]
+            values = rounding.values(STEPS).tolist()
             if all(float(format(value, use.format)) == value for value in values for use in uses):
                 return rounding
         except (ValidationError, ValueError):

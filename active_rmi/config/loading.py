@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from active_rmi.config.decks import with_deck_formats
 from active_rmi.config.schema import Config
+from active_rmi.data.parameter import Parameter
 from active_rmi.errors import InputError
 from active_rmi.io.table import read_text
 
@@ -32,11 +33,11 @@ def load_config(source: ConfigSource) -> Config:
     if isinstance(source, Config):
         return source
     if isinstance(source, Mapping):
-        return with_deck_formats(_validated(_extended(source), Path(), "the config"))
+        return _completed(_extended(source), Path(), "the config")
     file = _preset_file(source) if source in presets() else Path(source).expanduser()
     if not file.is_file():
         raise InputError(f"{source} is neither a file nor one of the presets: {', '.join(presets())}.")
-    return with_deck_formats(_validated({"name": file.stem} | _read(file), file.parent, str(source)))
+    return _completed({"name": file.stem} | _read(file), file.parent, str(source))
 
 
 def override(config: Config, **sections: Mapping[str, Any]) -> Config:
@@ -80,7 +81,11 @@ def _extended(table: Mapping[str, Any]) -> dict[str, Any]:
         return own
     if base not in presets():
         raise InputError(f"extends: {base!r} is not one of the presets: {', '.join(presets())}.")
-    return _merged(_read(_preset_file(base)), own)
+    preset = _read(_preset_file(base))
+    for name, given in own["parameters"].items() if isinstance(own.get("parameters"), Mapping) else ():
+        if name in preset["parameters"] and isinstance(given, Mapping) and "value" in map(str.lower, given):
+            preset["parameters"][name] = {"units": preset["parameters"][name].get("units", "")}
+    return _merged(preset, own)
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -90,6 +95,19 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
         nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
         merged[key] = _merged(base[key], value) if nested else value
     return merged
+
+
+def _completed(table: Mapping[str, Any], folder: Path, where: str) -> Config:
+    """With the checks that are too slow for each time that a stored config is opened."""
+    config = with_deck_formats(_validated(table, folder, where))
+    for name, parameter in config.parameters.items():
+        try:
+            if isinstance(parameter, Parameter) and parameter.distribution:
+                parameter.distribution.check(*parameter.limits, integer=parameter.integer)
+        except ValueError as error:
+            raise InputError(f"Please mend {where}:\n  parameters.{name}.distribution: {error}") from error
+    config.space.check_constraints()
+    return config
 
 
 def _validated(table: Mapping[str, Any], folder: Path, where: str) -> Config:

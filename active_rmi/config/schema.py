@@ -6,16 +6,19 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, ValidationInfo, model_validator
 
+from active_rmi.config.constraints import ConstraintSettings
 from active_rmi.config.execution import Execution
 from active_rmi.config.notebook import with_source
 from active_rmi.config.quantities import Quantities
 from active_rmi.config.values import Duration, Lines, Plugin, Text, Words, plugin_spec
+from active_rmi.data.expression import Condition
 from active_rmi.data.laws import Law
 from active_rmi.data.output import Output
+from active_rmi.data.parameter import AnyParameter
 from active_rmi.data.section import Section
-from active_rmi.data.space import Parameter, Space
+from active_rmi.data.space import Space
 
-MAX_PARAMETERS, MAX_LAWS = 64, 64
+MAX_PARAMETERS, MAX_CONSTRAINTS, MAX_LAWS = 64, 256, 64
 
 
 def _config_folder(given: str, info: ValidationInfo) -> str:
@@ -125,7 +128,8 @@ class LearnerSettings(Section):
 
 class Config(Section):
     name: str = Field(default="campaign", pattern=r"^[^/\\.][^/\\]*$")
-    parameters: dict[str, Parameter] = Field(min_length=1, max_length=MAX_PARAMETERS)
+    parameters: dict[str, AnyParameter] = Field(min_length=1, max_length=MAX_PARAMETERS)
+    constraints: dict[str, ConstraintSettings] = Field(default_factory=dict, max_length=MAX_CONSTRAINTS)
     simulator: SimulatorSettings | None = None
     output: Output = Field(default_factory=Output)
     physics: Physics = Field(default_factory=Physics)
@@ -133,13 +137,25 @@ class Config(Section):
     learner: LearnerSettings = Field(default_factory=LearnerSettings)
     execution: Execution = Field(default_factory=Execution)
 
+    @model_validator(mode="after")
+    def _check_names_in_constraints(self) -> Self:
+        choices = self.space.choices
+        for name, constraint in self.constraints.items():
+            try:
+                if constraint.expression:
+                    numbers = [name for name in self.parameters if name not in choices]
+                    Condition(constraint.expression).check_against(numbers, choices)
+            except ValueError as error:
+                raise ValueError(f"constraints.{name}: {error}") from error
+        return self
+
     @property
     def space(self) -> Space:
-        return Space(self.parameters)
+        return Space(self.parameters, self.constraints)
 
     @property
     def initial_runs(self) -> int:
-        return self.learner.initial_runs(self.space.freedom)
+        return self.learner.initial_runs(len(self.space.free))
 
     @property
     def units(self) -> dict[str, str]:

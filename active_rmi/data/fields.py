@@ -9,6 +9,7 @@ import numpy as np
 
 from active_rmi.data.domain import Domain
 from active_rmi.data.domain.base import Resampler, checksum
+from active_rmi.data.space import Params, written
 from active_rmi.data.stencil import Stencil, check_covers
 from active_rmi.errors import InputError, OutputError
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 MAX_TIMES = 10_000
 
-InitialState = Callable[[dict[str, float]], Mapping[str, np.ndarray]]
+InitialState = Callable[[Params], Mapping[str, np.ndarray]]
 FrameReader = Callable[[np.ndarray], np.ndarray]  # from rising frame indices to (frames, fields, cells)
 
 
@@ -210,13 +211,13 @@ class Prediction(Fields):
         warnings: Why this point in particular should be doubted.
     """
 
-    params: dict[str, float]
+    params: Params
     std: np.ndarray
     estimated_error: float
     warnings: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        point = ", ".join(f"{name} = {value:g}" for name, value in self.params.items())
+        point = ", ".join(f"{name} = {written(value)}" for name, value in self.params.items())
         first = (
             f"<Prediction at {point}: {self.layout.describe()}; estimated error {self.estimated_error:.3g}>"
         )

@@ -38,7 +38,7 @@ class Run(Proposal):
     version: str | None = None  # of the simulator that made it, if that is known
 
 
-def point_key(params: Params) -> tuple[float, ...]:
+def point_key(params: Params) -> tuple[float | str, ...]:
     return tuple(params[name] for name in sorted(params))
 
 

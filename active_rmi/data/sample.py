@@ -40,7 +40,9 @@ class Sample:
     @property
     def key(self) -> str:
         """Its name in a saved model, which says nothing of when it arrived."""
-        return checksum(self.content, np.array(point_key(self.params), dtype=float))
+        values = point_key(self.params)
+        names = "".join(f" {value}" for value in values if isinstance(value, str))
+        return checksum(self.content + names, np.array([v for v in values if not isinstance(v, str)], float))
 
     def on(self, layout: Layout, fills: np.ndarray | None = None) -> np.ndarray:
         """(frames, fields, cells) on another layout. `fills`, one for each of its fields, become NaN."""

@@ -1,155 +1,251 @@
-"""The parameter space, which alone draws points, checks them, and maps them onto the learner's unit cube."""
+"""The parameter space, which alone draws points, checks them, and maps them onto the learner's unit cube.
+
+A point is written in four ways:
+
+    params      a value for each parameter, in the user's units
+    quantiles   for each parameter, the share of its distribution below that value
+    positions   for each parameter, where the value lies from 0 to 1 between its bounds
+    a row       the positions, with a choice spread over a column for each of its names (one-hot)
+"""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, model_validator
 
-from active_rmi.data.section import Section
+from active_rmi.data.parameter import Categorical, Parameter
 from active_rmi.errors import InputError
 
-Params = dict[str, float]
+Params = dict[str, Any]  # numbers, and the names of choices
 Seed = int | list[int] | np.random.Generator
-NUMBER_FORMAT = r"[<>]?[+ ]?#?\d{0,3}(\.\d{1,2})?[deEfFgG]?"
+Columns = dict[str, np.ndarray]  # each parameter's values at some points
+Constraint = Callable[[Columns], np.ndarray]  # true for the points that meet it
+
+LEAST_SHARE, SHARE_DRAWS = 1e-3, 32_768  # of the space that must be feasible, and the draws that tell
+LISTED_POINTS = 20_000
+ANCHORS, BISECTIONS = 64, 14
+TAIL = 0.002  # of a distribution, on each side of where it mostly lies
 
 
-class Parameter(Section):
-    low: float
-    high: float
-    scale: Literal["linear", "log"] = "linear"
-    integer: bool = False
-    units: str = ""
-    format: str = Field(default="", pattern=f"^{NUMBER_FORMAT}$")  # to which every simulated value is rounded
-
-    @model_validator(mode="after")
-    def _check_bounds(self) -> Self:
-        if self.low > self.high:
-            raise ValueError(f"low ({self.low:g}) must be below high ({self.high:g})")
-        if self.scale == "log" and self.low <= 0:
-            raise ValueError('scale = "log" needs a positive low')
-        if self.integer and not (self.low.is_integer() and self.high.is_integer()):
-            raise ValueError("an integer parameter needs whole numbers for low and high")
-        middle = self.low if self.is_fixed else self._unwarp(0.5)
-        if self.format and (self.integer or not self.low <= self.rounded(middle) <= self.high):
-            raise ValueError(f"the format {self.format} does not suit this parameter")
-        return self
-
-    @property
-    def is_fixed(self) -> bool:
-        return self.low == self.high
-
-    def rounded(self, value: float) -> float:
-        return float(format(value, self.format)) if self.format else value
-
-    @property
-    def levels(self) -> float:
-        """The number of distinct values, where an integer or a format leaves few."""
-        if self.integer or self.is_fixed:
-            return self.high - self.low + 1
-        count = len({self.from_unit(step / 10_000) for step in range(10_001)}) if self.format else math.inf
-        return count if count <= 10_000 else math.inf
-
-    def _warp(self, value: float) -> float:
-        return math.log(value) if self.scale == "log" else value
-
-    def _ends(self) -> tuple[float, float]:
-        if self.is_fixed and not self.integer:  # its one value lies in the middle, and any other elsewhere
-            middle, reach = self._warp(self.low), abs(self._warp(self.low)) or 1.0
-            return middle - reach, middle + reach
-        margin = 0.5 if self.integer else 0.0  # so that the end values get their full share
-        return self._warp(self.low - margin), self._warp(self.high + margin)
-
-    def to_unit(self, value: float) -> float:
-        start, end = self._ends()
-        return (self._warp(value) - start) / (end - start)
-
-    def from_unit(self, unit: float, clip: bool = True) -> float:
-        value = self._unwarp(unit)
-        if clip or 0 <= unit <= 1:
-            value = min(max(value, self.low), self.high)
-        if clip and self.format:
-            step = 2.0**-40
-            while not self.low <= self.rounded(value) <= self.high:  # rounded past a bound
-                value, step = value + step * (self._unwarp(0.5) - value), min(2 * step, 0.25)
-            value = self.rounded(value)
-        return round(value) if self.integer else value
-
-    def _unwarp(self, unit: float) -> float:
-        start, end = self._ends()
-        warped = start + float(unit) * (end - start)
-        return math.exp(warped) if self.scale == "log" else warped
+def written(value: float | str, digits: int = 6) -> str:
+    """A parameter's value, for people to read."""
+    return str(value) if isinstance(value, str | int) else f"{value:.{digits}g}"
 
 
 @dataclass(frozen=True)
 class Space:
-    parameters: Mapping[str, Parameter]
+    parameters: Mapping[str, Parameter | Categorical]
+    constraints: Mapping[str, Constraint] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
         return list(self.parameters)
 
     @property
-    def dimension(self) -> int:
-        return len(self.parameters)
+    def free(self) -> list[str]:
+        return [name for name, parameter in self.parameters.items() if not parameter.is_fixed]
 
     @property
-    def freedom(self) -> int:
-        """How many parameters are not fixed."""
-        return sum(not parameter.is_fixed for parameter in self.parameters.values())
+    def choices(self) -> dict[str, list[str]]:
+        return {name: p.choices for name, p in self.parameters.items() if isinstance(p, Categorical)}
+
+    @property
+    def dimension(self) -> int:
+        """The length of a row."""
+        return len(self._owners)
 
     @property
     def size(self) -> float:
-        """The number of distinct points: finite only if every parameter is an integer or fixed."""
-        return math.prod(
-            p.high - p.low + 1 if p.integer or p.is_fixed else math.inf for p in self.parameters.values()
+        """The number of distinct points: finite only if no parameter is a real number between bounds."""
+        return self._box_size if self.listed is None else len(self.listed)
+
+    @cached_property
+    def listed(self) -> np.ndarray | None:
+        """Every feasible row, where those are few."""
+        if self._box_size > LISTED_POINTS:
+            return None
+        axes = (
+            p.positions(p.choices if isinstance(p, Categorical) else p.low + np.arange(p.size))
+            for p in self.parameters.values()
         )
+        rows = self.rows(np.reshape(np.meshgrid(*axes, indexing="ij"), (len(self.parameters), -1)).T)
+        return rows[self.is_feasible(rows)]
 
     @property
     def centre(self) -> Params:
-        return self.from_unit([0.5] * self.dimension)
+        """Each parameter's median, or else a point in the midst of the feasible part."""
+        middle = self.at_quantiles(np.full((1, len(self.parameters)), 0.5))
+        if self.is_feasible(middle)[0]:
+            return self.from_unit(middle[0])
+        return self.from_unit(self._anchors[np.square(self._anchors - self._anchors.mean(0)).sum(1).argmin()])
 
-    def rounded(self, point: Params) -> Params:
-        """A user's point as a deck will write it."""
-        return {name: self.parameters[name].rounded(value) for name, value in point.items()}
+    @property
+    def uniform(self) -> Self:
+        """The same points, all equally likely."""
+        return replace(self, parameters={name: p.uniform() for name, p in self.parameters.items()})
+
+    @cached_property
+    def bulk(self) -> np.ndarray:
+        """(2, dimension): the box of rows that holds nearly all the probability."""
+        ends = np.array([TAIL, 1 - TAIL])
+        box = [
+            (0, 1) if p.is_uniform or p.size < math.inf else p.at_quantiles(ends)
+            for p in self.parameters.values()
+        ]
+        return np.array(box, float)[self._owners].T
 
     def to_unit(self, points: Iterable[Params]) -> np.ndarray:
         """Points as rows of the unit cube, (points, dimension)."""
-        rows = [[p.to_unit(point[name]) for name, p in self.parameters.items()] for point in points]
-        return np.array(rows, dtype=float).reshape(-1, self.dimension)
+        points = list(points)
+        return self._encoded({name: [point[name] for point in points] for name in self.parameters})
 
     def from_unit(self, row: Iterable[float], clip: bool = True) -> Params:
-        named = zip(self.parameters.items(), row, strict=True)
-        return {name: parameter.from_unit(unit, clip) for (name, parameter), unit in named}
+        return self.points(np.array([row], float), clip)[0]
+
+    def points(self, rows: np.ndarray, clip: bool = True) -> list[Params]:
+        """With `clip`, they are within the bounds and rounded to their formats."""
+        columns = (values.tolist() for values in self._columns(rows, clip).values())
+        return [dict(zip(self.parameters, values, strict=True)) for values in zip(*columns, strict=True)]
+
+    def rows(self, positions: np.ndarray) -> np.ndarray:
+        """From (points, parameters) to (points, dimension)."""
+        rows = positions[:, self._owners]
+        for index, p in enumerate(self.parameters.values()):
+            if isinstance(p, Categorical):
+                rows[:, self._owners == index] = np.eye(p.size)[p.indices(positions[:, index])] * (
+                    positions[:, index, None] >= 0
+                )
+        return rows
+
+    def positions(self, rows: np.ndarray) -> np.ndarray:
+        """From (points, dimension) to (points, parameters)."""
+        positions = rows[:, self._owners.searchsorted(range(len(self.parameters)))]
+        for index, p in enumerate(self.parameters.values()):
+            if isinstance(p, Categorical):
+                positions[:, index] = (rows[:, self._owners == index].argmax(axis=1) + 0.5) / p.size
+        return positions
 
     def values(self, rows: np.ndarray) -> np.ndarray:
-        """Rows of the unit cube, (..., dimension), in the user's own units."""
-        flat = [list(self.from_unit(row, clip=False).values()) for row in rows.reshape(-1, self.dimension)]
-        return np.array(flat, dtype=float).reshape(rows.shape)
+        """From (..., dimension) to (..., parameters), in the user's units. A choice is its index."""
+        named = zip(self.parameters.values(), self.positions(rows.reshape(-1, self.dimension)).T, strict=True)
+        columns = [p.indices(own) if isinstance(p, Categorical) else p.values(own, False) for p, own in named]
+        return np.array(columns, float).T.reshape(*rows.shape[:-1], -1)
+
+    def numbers(self, point: Params) -> list[float]:
+        """Its values, for a file that holds only numbers. A choice is given by its index."""
+        choices = self.choices
+        return [
+            (choices[n].index(v) if v in choices[n] else -1) if n in choices else v for n, v in point.items()
+        ]
+
+    def at_quantiles(self, quantiles: np.ndarray) -> np.ndarray:
+        """From (points, parameters) to rows within the bounds, which may break the constraints."""
+        named = zip(self.parameters.items(), quantiles.T, strict=True)
+        return self._encoded({name: p.values(p.at_quantiles(own)) for (name, p), own in named})
+
+    def quantiles(self, rows: np.ndarray) -> np.ndarray:
+        steps = np.linspace(0, 1, 257)
+        named = zip(self.parameters.values(), self.positions(rows).T, strict=True)
+        return np.transpose(
+            [own if p.is_uniform else np.interp(own, p.at_quantiles(steps), steps) for p, own in named]
+        )
+
+    def log_density(self, positions: np.ndarray) -> np.ndarray:
+        """Up to a constant, and minus infinity outside the constraints."""
+        parts = [p.log_density(own) for p, own in zip(self.parameters.values(), positions.T, strict=True)]
+        return np.where(self.is_feasible(self.rows(positions)), np.sum(parts, axis=0), -np.inf)
+
+    def is_feasible(self, rows: np.ndarray) -> np.ndarray:
+        """Which rows meet every constraint."""
+        if not self.constraints:
+            return np.ones(len(rows), bool)
+        columns = self._columns(rows)
+        return np.all([constraint(columns) for constraint in self.constraints.values()], axis=0)
 
     def snap(self, rows: np.ndarray) -> np.ndarray:
-        """The nearest rows that can be simulated: inside the bounds, with integers whole."""
-        return self.to_unit(self.from_unit(row) for row in rows)
+        """Nearby rows that can be simulated: within the bounds and constraints, with integers whole."""
+        return self.within_constraints(self._encoded(self._columns(rows)))
+
+    def within_constraints(self, rows: np.ndarray) -> np.ndarray:
+        """A row that breaks one is moved to the edge of the feasible part, towards its nearest known point."""
+        if not (broken := ~self.is_feasible(rows)).any():
+            return rows
+        outer = rows[broken]
+        start = self._anchors[np.square(outer[:, None] - self._anchors).sum(axis=2).argmin(axis=1)]
+        inner, reached = start.copy(), np.zeros((len(outer), 1))
+        for step in 0.5 ** np.arange(1, BISECTIONS + 1):
+            trial = self._encoded(self._columns(start + (reached + step) * (outer - start)))
+            met = self.is_feasible(trial)
+            inner[met], reached[met] = trial[met], reached[met] + step
+        rows = rows.copy()
+        rows[broken] = inner
+        return rows
 
     def sobol(self, count: int, seed: Seed, skip: int = 0) -> np.ndarray:
-        """Evenly spread rows that can be simulated, (count, dimension): a scrambled Sobol sequence.
+        """(count, dimension): feasible rows of a scrambled Sobol sequence, spread by the distributions.
 
         Args:
             count: How many.
             seed: Which sequence. With the same seed, more rows begin with the fewer.
             skip: How many of its rows to pass over first.
         """
+        return self.at_quantiles(self.sobol_quantiles(skip + count, seed)[skip:])
+
+    def sobol_quantiles(self, count: int, seed: Seed) -> np.ndarray:
         from scipy.stats import qmc  # slow to import, and `status` draws nothing
 
-        total = skip + count
-        rows = qmc.Sobol(self.dimension, rng=seed).random_base2(max(total - 1, 0).bit_length())
-        return self.snap(rows[skip:total])
+        sequence = qmc.Sobol(len(self.parameters), rng=seed)
+        return self._drawn(lambda n: sequence.random_base2(max(n - 1, 0).bit_length()), count)
 
     def random(self, count: int, seed: Seed) -> list[Params]:
-        """Independent uniform points. With the same seed, more of them begin with the fewer."""
-        return list(map(self.from_unit, np.random.default_rng(seed).random((count, self.dimension))))
+        """Independent feasible points from the distributions. With one seed, more begin with the fewer."""
+        rng = np.random.default_rng(seed)
+        quantiles = self._drawn(lambda n: rng.random((n, len(self.parameters))), count)
+        named = zip(self.parameters.values(), quantiles.T, strict=True)
+        rows = self.rows(np.transpose([p.at_quantiles(own) for p, own in named]))
+        return self.points(rows)
+
+    def untried(self, rows: np.ndarray, values: int) -> np.ndarray:
+        """Rows that give a new value to a parameter which has at most so many `values` among these.
+
+        A choice that none of these has is new too.
+        """
+        spread, known = self.positions(self.sobol(ANCHORS, 0)), self.positions(rows)
+        new = np.zeros(len(spread), bool)
+        for p, own, seen in zip(self.parameters.values(), spread.T, map(np.unique, known.T), strict=True):
+            if isinstance(p, Categorical) or len(seen) <= min(values, len(rows) - 1):
+                new |= ~np.isclose(own[:, None], seen, rtol=0, atol=1e-12).any(axis=1)
+        return self.rows(spread[new])
+
+    def check_constraints(self) -> None:
+        """Refuse a feasible part that is empty, or too small to draw from."""
+        if not self.constraints or (
+            self.listed is not None and len(self.listed) >= LEAST_SHARE * self._box_size
+        ):
+            return
+        columns = self._columns(
+            self.at_quantiles(np.random.default_rng(0).random((SHARE_DRAWS, len(self.names))))
+        )
+        met = {name: constraint(columns) for name, constraint in self.constraints.items()}
+        if (share := np.all(list(met.values()), axis=0).mean()) < LEAST_SHARE:
+            found = (
+                f"Only {share:.2%} of the space meets"
+                if share
+                else f"None of {SHARE_DRAWS:,} random points meets"
+            )
+            each = "; ".join(f"{name} holds in {100 * own.mean():.3g}%" for name, own in met.items())
+            raise InputError(
+                f"{found} the constraints, and the feasible part must be at least {LEAST_SHARE:.1%} ({each}). "
+                "Narrow the bounds around it. In place of an equality, leave a parameter out and work it out "
+                "in the simulator."
+            )
+
+    def rounded(self, point: Params) -> Params:
+        """A user's point as a deck will write it."""
+        return {name: self.parameters[name].rounded(value) for name, value in point.items()}
 
     def resolve_name(self, name: str) -> str | None:
         """The parameter that a user means by `name`, in whatever letter case, if only one fits."""
@@ -159,19 +255,25 @@ class Space:
         return matches[0] if len(matches) == 1 else None
 
     def parse(self, given: Mapping[str, object]) -> Params:
-        """A user's point, checked and in the space's order. It may lie outside the bounds."""
-        expected = f"The parameters are {', '.join(self.names)}."
+        """A user's point, checked and in the space's order. It may lie outside, and omit what is fixed."""
+        values = self.parse_some(given)
+        if missing := [name for name in self.free if name not in values]:
+            raise InputError(f"No value for {', '.join(missing)}. {self._expected}")
+        return {
+            n: values[n] if n in values else p.values(np.array([0.5])).item()
+            for n, p in self.parameters.items()
+        }
+
+    def parse_some(self, given: Mapping[str, object]) -> Params:
         values: Params = {}
         for key, raw in given.items():
             name = self.resolve_name(key)
             if name is None:
-                raise InputError(f"Unknown parameter {key!r}. {expected}")
+                raise InputError(f"Unknown parameter {key!r}. {self._expected}")
             if name in values:
                 raise InputError(f"Parameter {name} is given twice.")
-            values[name] = self._number(name, raw)
-        if missing := [name for name in self.names if name not in values]:
-            raise InputError(f"No value for {', '.join(missing)}. {expected}")
-        return {name: values[name] for name in self.names}
+            values[name] = self.parameters[name].parse(name, raw)
+        return values
 
     def parse_many(self, points: Any) -> list[Params]:
         """From mappings, or from a DataFrame, whose other columns are passed over."""
@@ -181,24 +283,55 @@ class Space:
             )
         return list(map(self.parse, points))
 
-    def _number(self, name: str, raw: object) -> float:
-        parameter = self.parameters[name]
-        try:
-            value = float(raw)  # type: ignore[arg-type]
-        except (TypeError, ValueError):
-            value = math.nan
-        if not math.isfinite(value):
-            raise InputError(f"{name} must be a finite number, not {raw!r}.")
-        if parameter.scale == "log" and value <= 0:
-            raise InputError(f"{name} is on a log scale, so it must be positive, not {raw!r}.")
-        if parameter.integer and not value.is_integer():
-            raise InputError(f"{name} must be a whole number, not {raw!r}.")
-        return int(value) if parameter.integer else value
+    def out_of_bounds(self, point: Params) -> list[str]:
+        """A sentence for each value beyond its bounds."""
+        return list(filter(None, (p.outside(name, point[name]) for name, p in self.parameters.items())))
+
+    def broken(self, point: Params) -> list[str]:
+        """The constraints that it breaks."""
+        columns = {name: np.array([value]) for name, value in point.items()}
+        return [name for name, constraint in self.constraints.items() if not constraint(columns)[0]]
 
     def outside(self, point: Params) -> list[str]:
-        """A sentence for each value beyond its bounds."""
-        return [
-            f"{name} = {point[name]:g} is outside its bounds, {p.low:g} to {p.high:g}."
-            for name, p in self.parameters.items()
-            if not p.low <= point[name] <= p.high
+        """A sentence for each bound or constraint that it breaks."""
+        return self.out_of_bounds(point) + [
+            f"The constraint {name} is broken." for name in self.broken(point)
         ]
+
+    @cached_property
+    def _owners(self) -> np.ndarray:
+        """For each column of a row, its parameter's index."""
+        widths = [p.size if isinstance(p, Categorical) else 1 for p in self.parameters.values()]
+        return np.arange(len(widths)).repeat(widths)
+
+    @cached_property
+    def _anchors(self) -> np.ndarray:
+        return self.to_unit(self.random(ANCHORS, 0))
+
+    @property
+    def _box_size(self) -> float:
+        return math.prod(p.size for p in self.parameters.values())
+
+    @property
+    def _expected(self) -> str:
+        return f"The parameters are {', '.join(self.names)}."
+
+    def _columns(self, rows: np.ndarray, clip: bool = True) -> Columns:
+        named = zip(self.parameters.items(), self.positions(rows).T, strict=True)
+        return {name: p.values(own, clip) for (name, p), own in named}
+
+    def _encoded(self, columns: Mapping[str, Any]) -> np.ndarray:
+        return self.rows(np.column_stack([p.positions(columns[name]) for name, p in self.parameters.items()]))
+
+    def _drawn(self, draw: Callable[[int], np.ndarray], count: int) -> np.ndarray:
+        """The first of `draw`'s quantiles that are feasible. Each call to it doubles those that are tried."""
+        found, tried = np.empty((0, len(self.parameters))), 0
+        while len(found) < count:
+            if tried > SHARE_DRAWS + 100 * count / LEAST_SHARE:
+                raise InputError("Next to no point meets the constraints. Narrow the bounds around those.")
+            more = draw(tried or count)
+            tried += len(more)
+            found = np.vstack(
+                [found, more[self.is_feasible(self.at_quantiles(more))] if self.constraints else more]
+            )
+        return found[:count]

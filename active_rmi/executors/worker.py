@@ -134,7 +134,7 @@ def _rescue(store: Store, run: Run, attempt: Attempt, fields: Fields) -> None:
     for place in attempt.rescue_places:
         try:
             place.parent.mkdir(exist_ok=True)
-            write_run(place, run.params, fields, store.config.units)
+            write_run(place, run.params, fields, store.config.units, store.config.space)
         except (OSError, RuntimeError):  # HDF5 raises either on a full disk
             continue
         attempt.post_rescue_note()

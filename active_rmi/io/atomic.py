@@ -47,10 +47,17 @@ def drafting_folder(target: Path) -> Iterator[Path]:
     """Yield a folder to fill, and then give it the target's name. Killed writers' drafts are cleared."""
     for earlier in target.parent.glob(f".{glob.escape(target.name)}.*.part"):
         discard_if_abandoned(earlier)
-    (draft := _draft(target)).mkdir(parents=True)
-    try:
+    with scratch_folder(target) as draft:
         yield draft
         draft.replace(target)
+
+
+@contextmanager
+def scratch_folder(beside: Path) -> Iterator[Path]:
+    """One that is named as a draft, and so is cleared even if this process is killed."""
+    (draft := _draft(beside)).mkdir(parents=True)
+    try:
+        yield draft
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from active_rmi.data.space import NUMBER_FORMAT
+from active_rmi.data.parameter import NUMBER_FORMAT
 from active_rmi.errors import InputError
 
 ESCAPE = "If the braces are the deck's own, put a space between them."

@@ -1,6 +1,5 @@
-"""A frame as text: a grid of numbers, or a list of cells under the names of its coordinates and fields."""
+"""An observation as text: a grid of numbers, or rows under the names of the time, coordinates and fields."""
 
-import csv
 import math
 from pathlib import Path
 
@@ -9,13 +8,16 @@ import numpy as np
 from active_rmi.data.fields import Layout
 from active_rmi.data.observation import UNNAMED
 from active_rmi.errors import InputError
-from active_rmi.io.cells import SPREADSHEET_ERROR, THOUSANDS_OR_DECIMAL, plain_number, with_units
-from active_rmi.io.table import (
+from active_rmi.io.cells import (
+    SPREADSHEET_ERROR,
     Line,
-    data_lines,
-    is_remark,
-    read_text,
+    check_commas,
+    plain_number,
+    split_lines,
+    units_closed_up,
+    with_units,
 )
+from active_rmi.io.table import data_lines, is_remark, read_text
 
 WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(("", "na", "n/a", "null", "none", "-", "--"), math.nan)
 MAX_CELLS = 20_000_000
@@ -24,7 +26,7 @@ MAX_CELLS = 20_000_000
 def read_grid(source: Path, layout: Layout) -> dict[str, np.ndarray]:
     """An empty cell is a hidden one. Titles above the numbers, and remarks after a #, are passed over."""
     lines = _lines(source)
-    known = {name.casefold(): name for name in (*layout.names, *"xyz", "mask")}
+    known = {"time": "t"} | {name.casefold(): name for name in (*layout.names, *"txyz", "mask")}
     for index, (_, cells) in enumerate(lines[:100]):
         headings = [known.get(with_units(cell.lstrip("# "))[0].casefold()) for cell in cells]
         if _heads_a_list(headings, cells, layout):
@@ -33,6 +35,8 @@ def read_grid(source: Path, layout: Layout) -> dict[str, np.ndarray]:
     lines = [line for line in lines if not is_remark(line[1])]
     while lines and not _holds_numbers(lines[0][1]):
         del lines[0]
+    if not layout.domain.shape and len(lines) > 1 and len(lines[0][1]) == 2:  # a trace with no headings
+        return _listed(source, ["t", UNNAMED], ["", ""], lines, layout)
     if len(layout.domain.shape) not in (1, 2):
         raise InputError(f"{source} needs a line of headings that names the coordinates and a field.")
     while len(lines) > _rows_and_columns(layout)[0] and not any(lines[0][1]):  # the gap below a title
@@ -42,7 +46,11 @@ def read_grid(source: Path, layout: Layout) -> dict[str, np.ndarray]:
 
 def _heads_a_list(headings: list[str | None], cells: list[str], layout: Layout) -> bool:
     if not layout.domain.shape:
-        return bool(set(headings) & set(layout.names))
+        # A title may mention a field or the time, among other words.
+        named = set(headings) & {"t", *layout.names}
+        return bool(named) and (
+            len(named) > 1 or len(cells) <= 2 or ("t" not in named and not is_remark(cells))
+        )
     return "x" in headings and len(cells) > 1 and not all(map(_is_number, cells[1:]))
 
 
@@ -51,17 +59,19 @@ def _rows_and_columns(layout: Layout) -> tuple[int, int]:
 
 
 def _lines(source: Path) -> list[Line]:
-    text = [(number, line) for number, line in enumerate(read_text(source).split("\n"), 1) if line.strip()]
-    data = [line for _, line in text if not line.lstrip().startswith("#")] or [""]
+    text = read_text(source).split("\n")
+    data = [line for line in text if line.strip() and not line.lstrip().startswith("#")] or [""]
     separator = next((s for s in "\t;|," if 2 * sum(s in line for line in data) > len(data)), " ")
     try:
-        rows = csv.reader((line for _, line in text), delimiter=separator, skipinitialspace=True)
-        cells = [[cell.strip() for cell in row if cell or separator != " "] for row in rows]
-        # numpy.savetxt puts "# " before its headings.
-        cells = [row[1:] if row[:1] == ["#"] and "x" in row else row for row in cells]
-        return [(number, row) for (number, _), row in zip(text, cells, strict=True) if row]
-    except (csv.Error, ValueError) as error:
-        raise InputError(f"{source} is not a table: a quote is left open, or a cell is too long.") from error
+        lines = split_lines(map(units_closed_up, text), separator)
+    except ValueError as error:
+        raise InputError(f"{source}, {error}.") from error
+    return [(number, _unmarked(cells)) for number, cells in lines if text[number - 1].strip()]
+
+
+def _unmarked(cells: list[str]) -> list[str]:
+    """numpy.savetxt puts "# " before its headings. It stays, and is passed over, if they are a remark."""
+    return [f"# {cells[1]}", *cells[2:]] if cells[0] == "#" and len(cells) > 1 else cells
 
 
 def _gridded(source: Path, lines: list[Line], layout: Layout) -> dict[str, np.ndarray]:
@@ -97,7 +107,7 @@ def _listed(
     others = [index for index, name in enumerate(headings) if not name and written[index]]
     if not set(headings) & set(layout.names) and len(others) == 1:
         headings[others[0]] = UNNAMED
-    if not (lines and set(axes) <= set(headings) and set(headings) - {None, *"xy", *axes}):
+    if not (lines and set(axes) <= set(headings) and set(headings) - {None, *"txy", *axes}):
         raise InputError(f"{source} needs rows of numbers under the headings {', '.join(axes)} and a field.")
     for number, cells in lines:
         if any(cells[len(headings) :]):
@@ -110,34 +120,45 @@ def _listed(
     numbers = _matrix(source, picked)
     filled = ~np.isnan(numbers).all(axis=1)
     columns = dict(zip(used, numbers[filled].T, strict=True))
-    for axis in axes:
+    if len(np.unique(columns.get("t", 0))) < 2:  # a frame's own time is given apart
+        columns.pop("t", None)
+    timed = ["t"] * ("t" in columns)
+    for axis in (*timed, *axes):
         if len(unplaced := np.flatnonzero(filled)[~np.isfinite(columns[axis])]):
             raise InputError(f"{source}, line {lines[unplaced[0]][0]}: {axis} must be a finite number.")
+    if not axes:
+        return columns
+    keys = {axis: columns[axis] for axis in (*timed, *layout.domain.axes)}
     if not layout.domain.axes:
-        values = {name: column for name, column in columns.items() if name not in axes}
-        return values | ({"points": np.column_stack([columns[axis] for axis in axes])} if axes else {})
-    coordinates, places = zip(*(np.unique(columns[name], return_inverse=True) for name in axes), strict=True)
-    shape = tuple(map(len, coordinates))
-    if math.prod(shape) > MAX_CELLS:
+        keys["points"] = np.column_stack([columns[axis] for axis in axes])
+    fields = {name: v for name, v in columns.items() if name in layout.names or name not in (*"txyz",)}
+    return _pivoted(source, keys, fields) if timed or layout.domain.axes else keys | fields
+
+
+def _pivoted(
+    source: Path, keys: dict[str, np.ndarray], fields: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """Each field with an axis for each key. What no row gives is hidden."""
+    ticks, places = zip(*(np.unique(key, axis=0, return_inverse=True) for key in keys.values()), strict=True)
+    if math.prod(shape := tuple(map(len, ticks))) > MAX_CELLS:
         raise InputError(
             f"{source} lists scattered points. Put them on a grid of at most {MAX_CELLS:,} cells."
         )
-    if len(np.unique(np.ravel_multi_index(places, shape))) < filled.sum():
-        raise InputError(f"{source} lists a cell twice. Give one frame, with one row for each cell.")
-    arrays = dict(zip(axes, coordinates, strict=True))
-    for name in columns.keys() - ({*"xyz"} - set(layout.names)):
+    if len(np.unique(np.ravel_multi_index(places, shape))) < len(places[0]):
+        raise InputError(f"{source} lists a cell twice. Give one row for each cell, and each time t.")
+    arrays = dict(zip(keys, ticks, strict=True))
+    for name, values in fields.items():
         arrays[name] = np.full(shape, 1.0 if name == "mask" else np.nan)
-        arrays[name][places] = columns[name]
+        arrays[name][places] = values
     return arrays
 
 
 def _matrix(source: Path, lines: list[Line]) -> np.ndarray:
     width = len(lines[0][1])
-    commas = [cell for _, cells in lines for cell in cells if "," in cell]
-    if commas and all(map(THOUSANDS_OR_DECIMAL.fullmatch, commas)):
-        raise InputError(
-            f"{source}: {commas[0]} could be in thousands or a decimal. Use decimal points alone."
-        )
+    try:
+        check_commas(cell for _, cells in lines for cell in cells)
+    except ValueError as error:
+        raise InputError(f"{source}: {error}.") from error
     for number, cells in lines:
         if len(cells) < width or any(cells[width:]):
             raise InputError(f"{source}, line {number} has {len(cells)} values, but the first has {width}.")

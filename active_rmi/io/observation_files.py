@@ -29,7 +29,9 @@ def read_observed(file: Path, layout: Layout, frame: int | None = None) -> tuple
     if suffix in (".npy", ".npz"):
         return _numpy_arrays(file), frame
     if suffix not in SUFFIXES:
-        raise InputError(f"{file} is not of a kind that can be read. Save it as .h5, .npy, .npz or .csv.")
+        raise InputError(
+            f"{file} is not of a kind that can be read. Save it as .h5, .nc, .npy, .npz or .csv."
+        )
     try:
         with opened(file) as source:
             datasets = {name: item for name, item in source.items() if isinstance(item, h5py.Dataset)}
@@ -55,12 +57,15 @@ def read_mask(file: Path, layout: Layout) -> Any:
 
 
 def _run_frame(file: Path, source: h5py.File, layout: Layout, frame: int | None) -> dict[str, Any]:
-    """One frame of a file in Professor's layout. If it names no fields, they are the campaign's."""
+    """One frame of a file in Professor's layout, or all. If it names no fields, they are the campaign's."""
     fields = source["fields"]
-    _check_size(file, math.prod(fields.shape[1:]))
+    whole = frame is None and len(fields) > 1 and "inputs" in source
+    _check_size(file, math.prod(fields.shape[not whole :]))
     names = np.atleast_1d(source.attrs.get("field_names", layout.names)).astype(str).tolist()
-    values = fields[pick_frame(frame, len(fields))]
+    values = fields[()].swapaxes(0, 1) if whole else fields[pick_frame(frame, len(fields))]
     arrays = dict(zip(names, values, strict=True)) if len(names) == len(values) else {UNNAMED: values}
+    if whole:
+        arrays["t"] = source["t"][()] if "t" in source else source["inputs"][:, -1]
     return arrays | {name: source[name][()] for name in (*PLACES, "mask") if name in source}
 
 

@@ -40,7 +40,10 @@ def write_series(target: Path, fields: Fields, attributes: Mapping[str, float | 
             # ParaView warps and draws arrows only by three components.
             data[name] = np.pad(values, [(0, 0), (0, 1)]) if values.shape[1] == 2 else values
         files.append(folder / f"frame_{frame:04d}{suffix}")
-        dataset.save(files[-1])
+        with publishing(files[-1]) as draft:
+            named = draft.with_suffix(suffix)  # VTK takes the format from the name
+            dataset.save(named)
+            named.replace(draft)
         SubElement(listing, "DataSet", timestep=repr(time), part="0", file=f"{folder.name}/{files[-1].name}")
     indent(root)
     with publishing(target) as draft:

@@ -1,5 +1,6 @@
 """Reads runs in the layout of LLNL's Professor: `inputs` and `fields`, with or without our additions."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -39,12 +40,8 @@ def in_natural_order(files: Iterable[Path]) -> list[Path]:
     return sorted(files, key=lambda file: (re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)), file))
 
 
-def is_hdf5(file: Path) -> bool:
-    return h5py.is_hdf5(file)
-
-
 def has_inputs(file: Path) -> bool:
-    if not is_hdf5(file):
+    if not h5py.is_hdf5(file):
         return False
     with opened(file) as source:
         return "inputs" in source
@@ -57,17 +54,42 @@ def read_point(file: Path, space: Space, columns: Sequence[str] | None = None) -
     """
     with opened(file) as source:
         inputs, one_frame = _inputs(source), source["inputs"].ndim == 1
-        names = _texts(source.attrs.get("parameter_names", list(columns or space.names)))
+        listed = list(columns or space.names)
+        if not one_frame and inputs.shape[1] == len(space.free) + 1:  # it leaves out those that are fixed
+            listed = [name for name in listed if name in space.free]
+        names = _texts(source.attrs.get("parameter_names", listed))
         timed = inputs.shape[1] == len(names) + 1
         if not (timed or (one_frame and inputs.shape[1] == len(names))):
             raise OutputError(f"inputs has {inputs.shape[1]} columns, but needs {', '.join(names)} and time")
         if np.ptp(inputs[:, : len(names)], axis=0).any():
             raise OutputError("its parameters change between frames, but one file must hold one run")
         values = source["parameters"][:] if "parameters" in source else inputs[0, : len(names)]
+        point = dict(zip(names, values.tolist(), strict=True))
+        for name, choices in space.choices.items():
+            if point.get(name) in range(len(choices)):
+                point[name] = choices[int(point[name])]
         try:
-            return space.parse(dict(zip(names, values.tolist(), strict=True))), one_frame and timed
+            named = json.loads(source.attrs.get("parameter_choices", "{}"))
+            return space.parse(point | named), one_frame and timed
         except InputError as error:
             raise OutputError(str(error)) from error
+
+
+def find_runs(
+    files: Iterable[Path], space: Space, columns: Sequence[str] | None = None
+) -> tuple[list[tuple[Params, list[Path], bool]], dict[Path, OutputError]]:
+    """Each run's point, its files and whether they are single frames; and why any file cannot be used."""
+    runs: dict[object, tuple[Params, list[Path], bool]] = {}
+    unusable = {}
+    for file in files:
+        try:
+            params, is_frame = read_point(file, space, columns)
+            runs.setdefault(tuple(params.values()) if is_frame else file, (params, [], is_frame))[1].append(
+                file
+            )
+        except OutputError as error:
+            unusable[file] = error
+    return list(runs.values()), unusable
 
 
 def read_frames(files: Sequence[Path], output: Output) -> dict[str, np.ndarray]:
@@ -80,7 +102,8 @@ def read_frames(files: Sequence[Path], output: Output) -> dict[str, np.ndarray]:
             raise OutputError(f"{file.name} repeats the time {time:g} of another file at this point")
         frames[time] = read_file(file, output)
     ordered = [frames[time] for time in sorted(frames)]
-    fields = {name: np.stack([frame[name] for frame in ordered]) for name in ordered[0] if name not in "xyz"}
+    names = [name for name in ordered[0] if name not in ("x", "y", "z")]
+    fields = {name: np.stack([frame[name] for frame in ordered]) for name in names}
     return ordered[0] | fields | {"t": np.array(sorted(frames))}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from active_rmi.data.domain import Domain, Grid, Mesh
 from active_rmi.data.domain.base import checksum
 from active_rmi.data.fields import Fields, Layout, Prediction
-from active_rmi.data.space import Params
+from active_rmi.data.space import Params, Space
 from active_rmi.io.atomic import publishing
 from active_rmi.io.chunks import read_frames, write_frames
 from active_rmi.io.hdf5 import reading
@@ -22,11 +22,24 @@ _cells: WeakValueDictionary[str, np.ndarray] = WeakValueDictionary()
 
 
 def write_run(
-    target: Path, params: Params, fields: Fields, units: Mapping[str, str], *, exported_from: str = ""
-) -> None:
-    """An export says what it is `exported_from`, and has one dimension as one row, as Professor needs."""
+    target: Path,
+    params: Params,
+    fields: Fields,
+    units: Mapping[str, str],
+    space: Space | None = None,
+    *,
+    exported_from: str = "",
+) -> int:
+    """Returns its values' checksum.
+
+    A choice is written by its name, and among the numbers by its index in the `space`, or else as -1.
+    An export says what it is `exported_from`, and has one dimension as one row, as Professor needs.
+    """
     layout = fields.layout
-    exact = np.array(list(params.values()), dtype=np.float64)
+    choices = {name: value for name, value in params.items() if isinstance(value, str)}
+    exact = np.array(
+        space.numbers(params) if space else list((params | dict.fromkeys(choices, -1)).values()), float
+    )
     shape = layout.shape if exported_from else (*layout.shape[:2], *layout.domain.shape)
     with publishing(target) as draft, h5py.File(draft, "w", locking=False) as file:
         with np.errstate(over="ignore"):
@@ -35,14 +48,16 @@ def write_run(
         file["parameters"] = exact
         write_layout(file, layout, units)
         file.attrs["parameter_names"] = list(params)
+        file.attrs["parameter_choices"] = json.dumps(choices)
         file.attrs["parameter_units"] = [units.get(name, "") for name in params]
-        file.attrs["checksum"] = write_frames(file, "fields", fields.values.reshape(shape))
+        file.attrs["checksum"] = content = write_frames(file, "fields", fields.values.reshape(shape))
         if exported_from:
             file.attrs["exported_from"] = exported_from
         if isinstance(fields, Prediction):
             write_frames(file, "std", fields.std.reshape(shape))
             file.attrs["estimated_error"] = fields.estimated_error
             file.attrs["warnings"] = " ".join(fields.warnings)
+    return content
 
 
 def write_layout(file: h5py.Group, layout: Layout, units: Mapping[str, str]) -> None:

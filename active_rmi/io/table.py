@@ -4,7 +4,7 @@ import csv
 import io
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,9 +14,11 @@ from active_rmi.io.cells import (
     IN_THOUSANDS,
     SPREADSHEET_ERROR,
     THOUSANDS_OR_DECIMAL,
+    Line,
     is_number,
     plain_number,
-    split,
+    split_headings,
+    split_lines,
     with_units,
 )
 
@@ -28,8 +30,6 @@ NUMBERED = re.compile(r"# ?\d+")
 SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average|avg)[.:]?", re.IGNORECASE)
 NO_FAILURE = re.compile(r"-*|[–—]|0([.,]0*)?|false|f|no?|none|null|nil|nan|#?n/?a|<na>|ok", re.IGNORECASE)
 FAILURE_HEADING = "failure"
-
-Line = tuple[int, list[str]]  # its number, and its cells
 
 log = logging.getLogger(__name__)
 
@@ -74,23 +74,27 @@ def format_points(points: Iterable[Params], space: Space) -> str:
 
 
 def read_points(source: Path, space: Space) -> list[Row]:
-    """The rows below the first line that names every parameter."""
+    """The rows below the first line that names every parameter that is not fixed."""
     lines = io.StringIO(read_text(source)).readlines()
     start, separator, headings = _find_header(source, lines, space)
     headings, records = _records(source, lines, start, separator, headings)
     columns = _parameters(headings, space)
     if twice := [name for name in space.names if columns.count(name) > 1]:
         raise InputError(f"{source}, line {start + 1}: the column {twice[0]} is given twice.")
-    records = data_lines(source, records, headings, labelled=not columns[0])
+    choices = [choice.casefold() for own in space.choices.values() for choice in own]
+    records = data_lines(source, records, headings, labelled=not columns[0], words=choices)
+    numeric = [None if name in space.choices else name for name in columns]
     units = {
         name: with_units(cell)[1]
         for name, cell in zip(columns, headings, strict=True)
         if name and name != cell
     }
-    if len(records) > 1 and (below := _units_row(columns, records[0][1])):
+    if len(records) > 1 and (below := _units_row(numeric, records[0][1])):
+        if not all(space.parameters[name].units for name in below if below[name] not in NO_UNITS):
+            log.warning(f"{source}, line {records[0][0]} is taken for units: {', '.join(below.values())}.")
         units, records = units | below, records[1:]
     _check_units(source, units, space)
-    numbers = [cell for _, cells in records for name, cell in zip(columns, cells, strict=False) if name]
+    numbers = [cell for _, cells in records for name, cell in zip(numeric, cells, strict=False) if name]
     decimal_commas = any(
         "," in cell and not (THOUSANDS_OR_DECIMAL.fullmatch(cell) or IN_THOUSANDS.fullmatch(cell))
         for cell in numbers
@@ -108,7 +112,13 @@ def read_points(source: Path, space: Space) -> list[Row]:
                     f"{len(cells)} values under {len(headings)} headings. Spaces cannot show a gap."
                 )
             filled = list(zip(columns, headings, cells, strict=False))
-            params = space.parse({name: _number(cell, decimal_commas) for name, _, cell in filled if name})
+            params = space.parse(
+                {
+                    name: _number(cell, decimal_commas) if name in numeric else cell
+                    for name, _, cell in filled
+                    if name
+                }
+            )
         except InputError as error:
             raise InputError(f"{source}, line {line}: {error}") from error
         rows.append(Row(line, params, {heading.lower(): cell for name, heading, cell in filled if not name}))
@@ -117,8 +127,13 @@ def read_points(source: Path, space: Space) -> list[Row]:
     return rows
 
 
-def data_lines(source: Path, lines: list[Line], headings: list[str], *, labelled: bool) -> list[Line]:
-    """Without blank lines, repeated headings, remarks and totals. A `labelled` first column holds no data."""
+def data_lines(
+    source: Path, lines: list[Line], headings: list[str], *, labelled: bool, words: Collection[str] = ()
+) -> list[Line]:
+    """Without blank lines, repeated headings, remarks and totals.
+
+    A `labelled` first column holds no data, and `words` are data even if they look like a total's label.
+    """
     lines = [
         (number, cells)
         for number, cells in lines
@@ -131,7 +146,7 @@ def data_lines(source: Path, lines: list[Line], headings: list[str], *, labelled
         label = next((cell for cell in cells if cell[:1].isalpha()), "")
         if is_remark(cells) and not (hash_labels and NUMBERED.fullmatch(cells[0]) and any(cells[1:])):
             continue
-        if SUMMARY.fullmatch(label):
+        if SUMMARY.fullmatch(label) and label.casefold() not in words:
             log.warning(f"{source}, line {number} is passed over, since {label!r} marks a summary.")
         else:
             kept.append((number, cells))
@@ -142,14 +157,16 @@ def _find_header(source: Path, lines: list[str], space: Space) -> tuple[int, str
     def headings(line: str) -> tuple[str, list[str]] | None:
         line = line.lstrip("#%")  # as numpy.savetxt and Dakota write it
         for separator in SEPARATORS:
-            cells = split(re.sub(r"(?<=\w) +(?=[(\[])", "", line) if separator == " " else line, separator)
-            if set(space.names) <= set(_parameters(cells, space)):
+            cells = split_headings(line, separator)
+            if set(space.free or space.names) <= set(_parameters(cells, space)):
                 return ";" if len(cells) == 1 else separator, cells
         return None
 
     found = [(index, *own) for index, line in enumerate(lines[:100]) if (own := headings(line))]
     if not found:
-        raise InputError(f"{source} has no line of headings that names {', '.join(space.names)}.")
+        raise InputError(
+            f"{source} has no line of headings that names {', '.join(space.free or space.names)}."
+        )
     # Split at spaces, a title such as "Points in b q s" passes for headings, but the true ones follow it.
     return next((own for own in found if own[1] != " " or own[2] == found[-1][2]), found[0])
 
@@ -162,23 +179,18 @@ def _records(
     source: Path, lines: list[str], start: int, separator: str, headings: list[str]
 ) -> tuple[list[str], list[Line]]:
     """The headings, and the lines below them with their cells under those."""
-    body = [
-        line.replace("\t", " ").strip() + "\n" if separator == " " else line for line in lines[start + 1 :]
-    ]
-    reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
+    body = lines[start + 1 :]
     try:
-        records = [(start + 1 + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise InputError(f"{source}, line {start + 1 + reader.line_num}: {error}.") from error
+        records = split_lines(body, separator, start + 2)
+    except ValueError as error:
+        raise InputError(f"{source}, {error}.") from error
     rows, named = [cells for _, cells in records if any(cells)], list(filter(None, headings))
     if all(len(cells) == len(headings) + 1 for cells in rows) and all(
-        line[0] == '"' for line in body if line.strip()
+        line.lstrip()[0] == '"' for line in body if line.strip()
     ):
         return ["", *headings], records  # R names its rows, under no heading
     if separator == "\t" and all(len(list(filter(None, cells))) == len(named) for cells in rows):
-        return named, [
-            (line, list(filter(None, cells))) for line, cells in records
-        ]  # lined up by runs of tabs
+        return named, [(n, list(filter(None, cells))) for n, cells in records]  # lined up by runs of tabs
     return headings, records
 
 
@@ -190,7 +202,7 @@ def _units_row(columns: list[str | None], cells: list[str]) -> dict[str, str]:
         not (re.match(r"[-+−.]?\d(?!/|0\^)", cell) or is_number(cell) or SPREADSHEET_ERROR.fullmatch(cell))
         for cell in words
     )
-    return found if words and plausible else {}
+    return found if plausible and (words or set(found.values()) == {"-"}) else {}
 
 
 def _check_units(source: Path, units: dict[str, str], space: Space) -> None:

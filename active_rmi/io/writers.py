@@ -33,7 +33,7 @@ def write_fields(
     target: Path | str,
     fields: Fields,
     *,
-    params: Mapping[str, float] | None = None,
+    params: Mapping[str, float | str] | None = None,
     units: Mapping[str, str] | None = None,
 ) -> None:
     """Write a run or a prediction. Each file appears whole.

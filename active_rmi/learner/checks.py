@@ -52,8 +52,8 @@ class Checks:
 
     def error(self, data: Dataset, validation: Validation) -> float | None:
         """Their mean, each by a model that has not seen it."""
-        errors = validation.errors[np.isin(validation.runs, [data.keys[run] for run in self.runs(data)])]
-        if not len(errors):
+        if not (runs := self.runs(data)):
             return None
-        self._memory["checks"]["scored"] = True
-        return float(errors.mean())
+        self._memory["checks"]["scored"] = True  # even if the surrogate can leave none of them out
+        errors = validation.errors[np.isin(validation.runs, [data.keys[run] for run in runs])]
+        return float(errors.mean()) if len(errors) else None

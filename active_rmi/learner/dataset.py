@@ -55,7 +55,7 @@ class Dataset:
         self.space, self.layout = space, layout
         physics = physics or Physics()
         self.roles = find_roles(layout.names, physics.roles)
-        self.laws = Laws(physics.laws, layout, self.roles, space.names)
+        self.laws = Laws(physics.laws, layout, self.roles, [n for n in space.names if n not in space.choices])
         self.all_frames = np.arange(len(layout.t))
         self._hold(samples)
         self.initial_state = InitialStates(initial_state, space, layout, [s.layout for s in self.samples])

@@ -27,7 +27,7 @@ class InitialEmulator:
     def fit(cls, data: Dataset, count: int) -> Self:
         """From the runs' own points, and `count` more that reach the faces of the space."""
         rng, names = np.random.default_rng(0), list(data.initial_state(data.points[0]))
-        spread = np.clip(1.06 * data.space.sobol(count, rng) - 0.03, 0, 1)
+        spread = np.clip(1.06 * data.space.uniform.sobol(count, rng) - 0.03, 0, 1)
         points = np.unique(np.vstack([data.space.snap(spread), data.points]), axis=0)
 
         def state(point: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.spatial.distance import cdist
 
 from active_rmi import plugins
 from active_rmi.config import LearnerSettings, Physics
@@ -35,7 +36,8 @@ from active_rmi.learner.uncertainty.failures import FailureModel
 from active_rmi.learner.uncertainty.validation import Validation
 
 FEWEST_RUNS = 3  # for a model, and for cross-validating it
-STATE_VERSION = 4
+FIRST_VALUES = 3
+STATE_VERSION = 5
 NUMERICAL = (ArithmeticError, np.linalg.LinAlgError, torch.linalg.LinAlgError)  # more runs may cure these
 LASTING = ("history", "memory")  # the parts of a state that no refit could rebuild
 FITTING, CHOOSING, FAILURES, FRAMES = range(4)  # separate streams of random numbers
@@ -159,7 +161,8 @@ class Learner:
         while len(proposals) < count and not menu.pool.exhausted:
             checking = tolerance is not None and checks.are_due(self.assess(), tolerance)
             origin, choice = ("check", checks.draw(menu)) if checking else self._choose(menu, strategy)
-            point = menu.pool.settle(choice.point, menu.rng)
+            if (point := menu.pool.settle(choice.point, menu.rng)) is None:
+                break
             proposals.append(Proposal(menu.pool.params(point), origin, choice.scores))
             menu.take(point)
             if checking:
@@ -203,7 +206,8 @@ class Learner:
             list(self._indicators),
             [plugin_version(spec) for spec in self._physics.indicators],
             self._physics.model_dump(exclude={"indicators"}),
-            [(p.low, p.high, p.scale) for p in self.space.parameters.values()],
+            [p.model_dump(exclude={"units", "format"}) for p in self.space.parameters.values()],
+            [self.space.sobol(64, 0).round(9).tolist()] if self.space.constraints else [],
             {str(name): f"{np.nanmean(np.abs(np.ma.filled(state[name], 0))):.4g}" for name in state},
         ]
         return digest(parts)
@@ -257,8 +261,11 @@ class Learner:
 
     def _choose(self, menu: Menu, strategy: Strategy | None) -> tuple[str, Choice]:
         name = getattr(strategy, "__name__", plugins.short_name(self.settings.strategy))
-        if len(menu.taken) < self.settings.initial_runs(self.space.freedom):
+        if len(menu.taken) < self.settings.initial_runs(len(self.space.free)):
             return "initial", sobol(menu)
+        # No model can tell what a parameter does that was fixed until now, or a choice that no run has made.
+        if not menu.pool.is_given and len(untried := self.space.untried(menu.taken, FIRST_VALUES)):
+            return "initial", Choice(untried[cdist(untried, menu.taken).min(axis=1).argmax()])
         try:
             choice = (strategy or self._strategy)(menu)
             if not isinstance(choice, Choice) or np.shape(choice.point) != (menu.dimension,):

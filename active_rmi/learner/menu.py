@@ -59,7 +59,7 @@ class Menu:
 
     @property
     def candidates(self) -> np.ndarray:
-        """Points spread evenly over the space, and then more around the most uncertain of them."""
+        """Points spread evenly by the distributions, and then more around the most uncertain of them."""
         return self._candidates[0]
 
     @property
@@ -147,8 +147,9 @@ class Menu:
         )
         seeds = self.rng.choice(spread[np.argsort(-variance)[:REFINED_SEEDS]], REFINED_CANDIDATES)
         steps = self.rng.choice(REFINEMENT_STEPS, (len(seeds), 1)) * self.rng.normal(size=seeds.shape)
+        steps *= np.ptp(self.space.bulk, axis=0)
         # Clipping puts some on the faces and in the corners, where errors are largest.
-        points = np.vstack([spread, self.pool.nearest(np.clip(seeds + steps, 0, 1))])
+        points = np.vstack([spread, self.pool.nearest(np.clip(seeds + steps, *self.space.bulk))])
         first = np.sort(np.unique(points, axis=0, return_index=True)[1])
         return points[first], int((first < len(spread)).sum())
 

@@ -12,7 +12,7 @@ from active_rmi.config import Physics
 from active_rmi.data.evidence import Evidence
 from active_rmi.data.fields import Fields, Layout, Prediction
 from active_rmi.data.run import point_key
-from active_rmi.data.space import Params
+from active_rmi.data.space import Params, written
 from active_rmi.errors import InputError
 from active_rmi.learner.indicators import Indicator
 from active_rmi.learner.motion import DomainMotion
@@ -80,10 +80,16 @@ class Model:
         """
         return next(self._histories([params], times, holes=holes, without=without))[0]
 
+    def histories(
+        self, points: Sequence[Params], times: Sequence[float] | None = None, *, holes: bool = True
+    ) -> Iterator[Fields]:
+        """`fields` at each of many points."""
+        return (mean for (mean,) in self._histories(points, times, holes=holes))
+
     def means(self, points: Sequence[Params], frames: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """Histories to be scored, each (frames, fields, cells). They have values in holes that move."""
         times = None if frames is None else self.data.layout.t[frames].tolist()
-        return (mean.flat for (mean,) in self._histories(points, times, holes=False))
+        return (mean.flat for mean in self.histories(points, times, holes=False))
 
     def predict(
         self, points: Sequence[Params], times: Sequence[float] | None = None, *, holes: bool = True
@@ -95,24 +101,26 @@ class Model:
         """Why a prediction here should be doubted."""
         space = self.data.space
         sentences = [f"{sentence} This is an extrapolation." for sentence in space.outside(params)]
+        sentences += [
+            f"No run shows what {name} = {written(params[name])} does."
+            for name, seen in self._values_seen.items()
+            if params[name] not in seen and name in space.free and (name in space.choices or len(seen) == 1)
+        ]
         if self.failures.is_suspect(space.to_unit([params]))[0]:
             sentences.append("Simulations at or near this point have failed, so this rests on distant runs.")
         return sentences
 
-    def signs(self, point: np.ndarray) -> Signs:
-        """The GP's uncertainty and every indicator that applies."""
+    def signs(self, point: np.ndarray, estimate: Estimate | None = None) -> Signs:
+        """The GP's uncertainty and every indicator that applies. `estimate` is on the subsample."""
         if point.tobytes() not in self._signs:
-            self._signs[point.tobytes()] = self._signs_of(point, self._on_subsample(point))
+            self._signs[point.tobytes()] = self._signs_of(point, estimate or self._on_subsample(point))
         return self._signs[point.tobytes()]
 
     def probe(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """`estimated_error` and `subsample`, from one prediction."""
         estimate = self._on_subsample(point)
-        if point.tobytes() not in self._signs:
-            self._signs[point.tobytes()] = self._signs_of(point, estimate)
-        return self.estimated_error(point), self.data.encoding.decode(
-            estimate.mean, self.data.subsample.cells
-        )
+        error = self.validation.error_model.estimate(self.signs(point, estimate))
+        return error, self.data.encoding.decode(estimate.mean, self.data.subsample.cells)
 
     def estimated_error(self, point: np.ndarray) -> float:
         return self.validation.error_model.estimate(self.signs(point))
@@ -210,7 +218,11 @@ class Model:
         return runs[0] if len(runs) == 1 else None
 
     @cached_property
-    def _runs_by_point(self) -> dict[tuple[float, ...], list[int]]:
+    def _values_seen(self) -> dict[str, set[float | str]]:
+        return {name: {sample.params[name] for sample in self.data.samples} for name in self.data.space.names}
+
+    @cached_property
+    def _runs_by_point(self) -> dict[tuple[float | str, ...], list[int]]:
         runs = defaultdict(list)
         for run, sample in enumerate(self.data.samples):
             runs[point_key(sample.params)].append(run)
@@ -246,17 +258,17 @@ class Model:
             conserved=self._physics.conserved,
             laws=data.laws,
         )
-        signs = {UNCERTAINTY: estimate.uncertainty()}
+        signs, own = {UNCERTAINTY: estimate.uncertainty()}, estimate.violations()
         for name, indicator in self._indicators.items():
             try:
-                score = indicator(evidence)
+                score = None if name in own else indicator(evidence)
                 if score is not None and not 0 <= score < np.inf:
                     raise ValueError(f"its score must be finite and not negative, but is {score}")
             except Exception as error:
                 raise InputError(f"The indicator {name} failed: {error!r}") from error
             if score is not None:
                 signs[name] = float(score)
-        return signs | estimate.violations()
+        return signs | own
 
     @cached_property
     def _count_sketch(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,5 @@
 """The points that may still be proposed, so that none is proposed twice."""
 
-import itertools
-
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
@@ -9,7 +7,7 @@ from scipy.spatial.distance import cdist
 from active_rmi.data.space import Params, Space
 
 SAME_POINT = 1e-9
-LISTED_POINTS = 20_000  # an integer space no larger than this is gone through point by point
+MOST_NUDGES = 2000
 
 
 class CandidatePool:
@@ -17,12 +15,9 @@ class CandidatePool:
 
     def __init__(self, space: Space, taken: np.ndarray, pool: list[Params] | None = None) -> None:
         self.space, self.taken = space, taken
-        if pool is None and space.size <= LISTED_POINTS:
-            values = (
-                range(int(p.low), int(p.high) + 1) if p.integer else [p.low]
-                for p in space.parameters.values()
-            )
-            pool = [dict(zip(space.names, point, strict=True)) for point in itertools.product(*values)]
+        self.is_given = pool is not None
+        if pool is None and space.listed is not None:
+            pool = space.points(space.listed)
         self._pool = pool
         self._pool_points = space.to_unit(pool or [])
         self._open = self.are_vacant(self._pool_points)
@@ -43,13 +38,15 @@ class CandidatePool:
         vacant = self._pool_points[self._open]
         return vacant[cdist(points, vacant).argmin(axis=1)]
 
-    def settle(self, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A vacant point at or near this one."""
+    def settle(self, point: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+        """A vacant point at or near this one. None if constraints leave few points, and none is found."""
         settled, step = self.nearest(point[None]), 1e-2
-        while not self.are_vacant(settled)[0]:
+        for _ in range(MOST_NUDGES):
+            if self.are_vacant(settled)[0]:
+                return settled[0]
             settled = self.nearest(np.clip(point + step * rng.normal(size=point.shape), 0, 1)[None])
             step = min(2 * step, 0.5)
-        return settled[0]
+        return None
 
     def params(self, point: np.ndarray) -> Params:
         if self._pool is None:

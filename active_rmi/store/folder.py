@@ -166,7 +166,7 @@ class Store:
         from active_rmi.io.runfile import write_run  # `status` need not wait for h5py
 
         written = by.outbox / RESULT if by else self.result(run.id)
-        write_run(written, run.params, fields, self.config.units)
+        write_run(written, run.params, fields, self.config.units, self.config.space)
         written.replace(self.result(run.id))
 
     def retract(self, run: Run) -> None:

@@ -13,7 +13,7 @@ from active_rmi import plugins
 from active_rmi.store.attempt import Attempt
 
 Record = dict[str, Any]  # as JSON holds it
-VERBATIM = ("options", "reader_options", "command", "environment", "setup")  # the user's text, not plug-ins
+VERBATIM = ("options", "reader_options", "command", "environment", "setup", "choices")  # text, not plug-ins
 
 
 def saved_location(manifest: Record, now: Path) -> Path:

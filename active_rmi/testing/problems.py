@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from active_rmi.data.space import Parameter, Params, Space
+from active_rmi.data.parameter import Parameter
+from active_rmi.data.space import Params, Space
 
 SPACE = Space({"a": Parameter(low=1, high=2), "k": Parameter(low=1, high=3)})
 T, X = np.linspace(0, 1, 4), (np.arange(8) + 0.5) / 8

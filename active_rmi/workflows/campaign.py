@@ -364,7 +364,8 @@ class Campaign(Predictor):
     def _save(self, manifest: Manifest) -> None:
         if self.store.exists() and not (self._is_saved and self.store.config == manifest.config):
             self.__dict__.pop("_planner", None)
-        if self.store.exists() and self.store.config.output != manifest.config.output:
+        was, now = self.store.config if self.store.exists() else manifest.config, manifest.config
+        if (was.output, was.space) != (now.output, now.space):
             self.store.withdraw_assessment()
         migrate(self.store)
         self.store.save_manifest(manifest)

@@ -4,8 +4,11 @@ import difflib
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from active_rmi import plugins
 from active_rmi.config import Config
+from active_rmi.data.space import Space
 from active_rmi.errors import InputError
 from active_rmi.simulation import dependency_essences, named_files, simulator_code, simulator_sources
 from active_rmi.store import Manifest
@@ -47,11 +50,21 @@ def check_changes(old: Manifest, new: Manifest, *, accepted: bool, proven: bool,
         for key in before | after
         if before.get(key) != after.get(key)
     }
-    if old.config.space.names != new.config.space.names:
-        renamed = f"  parameters: {old.config.space.names} -> {new.config.space.names}"
+    was_space, space = old.config.space, new.config.space
+    if (was_space.names, was_space.choices.keys()) != (space.names, space.choices.keys()):
+        renamed = f"  parameters: {_kinds(was_space)} -> {_kinds(space)}"
         raise InputError(_refusal([renamed], cure or "Start a new campaign with another --dir."))
     had = old.config.simulator
-    free = FREE if had and had.can_run else ("simulator.",)  # imported runs may gain one
+    free: tuple[str, ...] = FREE if had and had.can_run else ("simulator.",)  # imported runs may gain one
+    # Neither a freed parameter nor another distribution makes an earlier run unlike the next.
+    for name, parameter in was_space.parameters.items():
+        value = parameter.values(np.array([0.5])).item()
+        freed = parameter.is_fixed and not space.parameters[name].outside(name, value)
+        free += (
+            (f"parameters.{name}.",)
+            if freed
+            else (f"parameters.{name}.distribution", f"parameters.{name}.weights")
+        )
     guarded = [
         line
         for key, line in changed.items()
@@ -68,6 +81,10 @@ def check_changes(old: Manifest, new: Manifest, *, accepted: bool, proven: bool,
             cure or "Start a new campaign with another --dir, or carry on in this one with --accept-changes."
         )
         raise InputError(_refusal(guarded[:MAX_DIFF_LINES], cure))
+
+
+def _kinds(space: Space) -> list[str]:
+    return [name + " (a choice)" * (name in space.choices) for name in space.names]
 
 
 def _refusal(differences: list[str], cure: str) -> str:

@@ -14,6 +14,7 @@ from active_rmi.config import Config, ConfigSource, load_config, override
 from active_rmi.config.schema import table_name
 from active_rmi.data.arrays import read_initial_state
 from active_rmi.data.fields import Fields
+from active_rmi.data.parameter import Parameter
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError, OutputError
 from active_rmi.executable import Executable
@@ -126,7 +127,7 @@ def _show_inputs(checked: Checked, attempt: Attempt) -> None:
     checked.warnings += [
         f"{name} is rounded to the format {parameter.format}, and the rounded values are what is learned."
         for name, parameter in config.parameters.items()
-        if parameter.format
+        if isinstance(parameter, Parameter) and parameter.format
     ]
     if not (config.simulator and config.simulator.command):
         return

@@ -31,8 +31,8 @@ class FieldGenerator(Generator):
         if config is None or isinstance(config, dict):
             config = {"parameters": parameters} | (config or {})
         given = load_config(config)
-        bounds = {name: (p.low, p.high) for name, p in given.parameters.items()}
-        if bounds != {name: (p["low"], p["high"]) for name, p in parameters.items()}:
+        bounds = {name: _values(p.model_dump()) for name, p in given.parameters.items()}
+        if bounds != {name: _values(p) for name, p in parameters.items()}:
             raise InputError(f"The variables must be the config's parameters, with their bounds: {bounds}.")
         self.campaign = Campaign(folder, given, **settings)
 
@@ -71,10 +71,16 @@ class FieldGenerator(Generator):
         return read_output(Path(result[PATH_OUTPUT]), self.campaign.config)
 
 
+def _values(parameter: dict[str, Any]) -> object:
+    return sorted(parameter["choices"]) if "choices" in parameter else (parameter["low"], parameter["high"])
+
+
 def _parameter(name: str, variable: Any) -> dict[str, Any]:
     if isinstance(variable, ContinuousVariable):
         return {"low": variable.domain[0], "high": variable.domain[1]}
     values = variable.values
+    if all(isinstance(value, str) for value in values):
+        return {"choices": sorted(values)}
     if not all(isinstance(value, int) for value in values) or max(values) - min(values) + 1 != len(values):
-        raise InputError(f"The discrete variable {name} must take consecutive whole numbers.")
+        raise InputError(f"The discrete variable {name} must take names, or consecutive whole numbers.")
     return {"low": min(values), "high": max(values), "integer": True}

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from active_rmi.learner.model import Model
     from active_rmi.learner.strategies import Strategy
 
-LEARNED = ("parameters", "simulator", "physics", "learner")  # the tables that a learner is built from
+LEARNED = ("parameters", "constraints", "simulator", "physics", "learner")  # a learner is built from these
 TIMED_RUNS = 9
 T = TypeVar("T")
 log = logging.getLogger(__name__)

@@ -5,8 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from active_rmi.analysis.optimize.acquisition import distinct
-from active_rmi.analysis.optimize.search import Search
+from active_rmi.analysis.optimize.search import Search, distinct
 from active_rmi.analysis.quantities.estimator import Estimator
 from active_rmi.data.quantity import Quantity, reads
 from active_rmi.data.sample import Sample

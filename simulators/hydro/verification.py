@@ -45,11 +45,7 @@ class PlanarImpact:
     def __init__(
         self, flyer: Material, target: Material, speed: float, duration: float, cells_per_cm: int
     ) -> None:
-        mesh = Mesh(spacing=1 / cells_per_cm, left=-1.1, columns=round(2.2 * cells_per_cm), rows=2)
-        x = centres(np.linspace(0, 1, cells_per_cm * PARTICLES_ALONG_X + 1))
-        y = centres(np.linspace(0, mesh.rows * mesh.spacing, mesh.rows * PARTICLES_ALONG_Y + 1))
-        fill = np.ones((len(y), len(x)))
-        solver = Solver(mesh, [Body(flyer, x - 1, y, fill, speed), Body(target, x, y, fill)])
+        solver = _plates(flyer, target, speed, cells_per_cm)
         self._profiles = []
         for time in (duration / 2, duration):
             while solver.time < time:
@@ -65,6 +61,39 @@ class PlanarImpact:
         """A field's final mean between the points that left x = 0 at the speeds `start` and `stop`."""
         time, profile = self._profiles[-1]
         return float(profile[name][(profile["x"] > start * time) & (profile["x"] < stop * time)].mean())
+
+
+def free_surface_velocity(
+    material: Material, flyer: float, target: float, speed: float, times: np.ndarray, cells_per_cm: int
+) -> np.ndarray:
+    """What a velocimeter behind the target would record. `flyer` and `target` are their thicknesses."""
+    solver, record = _plates(material, material, speed, cells_per_cm, (flyer, target)), []
+    rear = solver.particles["x"] == solver.particles["x"][solver.particles["mass"] > 0].max()
+    rear &= solver.particles["mass"] > 0
+    while solver.time < times[-1]:
+        solver.step()
+        record.append((solver.time, solver.particles["u"][rear].mean()))
+    return np.interp(times, *np.transpose(record))
+
+
+def _plates(
+    flyer: Material,
+    target: Material,
+    speed: float,
+    cells_per_cm: int,
+    thicknesses: tuple[float, float] = (1, 1),
+) -> Solver:
+    columns = round((sum(thicknesses) + 0.2) * cells_per_cm)
+    mesh = Mesh(spacing=1 / cells_per_cm, left=-thicknesses[0] - 0.1, columns=columns, rows=2)
+    y = centres(np.linspace(0, mesh.rows * mesh.spacing, mesh.rows * PARTICLES_ALONG_Y + 1))
+    left, right = (
+        centres(np.linspace(0, own, round(own * cells_per_cm) * PARTICLES_ALONG_X + 1)) for own in thicknesses
+    )
+    bodies = [
+        Body(flyer, left - thicknesses[0], y, np.ones((len(y), len(left))), speed),
+        Body(target, right, y, np.ones((len(y), len(right)))),
+    ]
+    return Solver(mesh, bodies)
 
 
 def _target_profile(solver: Solver, material: Material) -> dict[str, np.ndarray]:

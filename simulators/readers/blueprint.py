@@ -9,7 +9,7 @@ import numpy as np
 
 from active_rmi.data.output import Output
 from active_rmi.errors import OutputError
-from active_rmi.io.professor import SUFFIXES, in_natural_order, is_hdf5, opened
+from active_rmi.io.professor import SUFFIXES, in_natural_order, opened
 from active_rmi.simulators.readers.blueprint_meshes import piece
 from active_rmi.simulators.readers.conduit_nodes import field_values, number, text
 from active_rmi.simulators.readers.meshes import Piece, history
@@ -69,7 +69,7 @@ def read_files(
 
 
 def holds_a_mesh(file: Path) -> bool:
-    return is_hdf5(file) and any(True for _ in _domains(file, None))
+    return h5py.is_hdf5(file) and any(True for _ in _domains(file, None))
 
 
 def cycle_files(workdir: Path, pattern: str | None = None) -> list[Path]:

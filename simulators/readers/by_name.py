@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
 from active_rmi.data.arrays import WithUnits
@@ -100,7 +101,7 @@ def read_files(files: list[Path], output: Output, fields: Names = None) -> Array
         return read_columns(first.parent, output, _escaped(_only(files)), fields)
     if kind in NPZ[0]:
         return _renamed(_read_npz(_only(files)), fields)
-    if kind in professor.SUFFIXES or professor.is_hdf5(first):
+    if kind in professor.SUFFIXES or h5py.is_hdf5(first):
         return _renamed(professor.read_file(_only(files), output), fields)
     what = FOREIGN.get(kind, f"of an unknown kind, {kind}")
     raise OutputError(f"{first.name} is {what}. {READABLE}")

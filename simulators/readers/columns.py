@@ -13,10 +13,12 @@ from active_rmi.data.output import Output
 from active_rmi.errors import OutputError
 from active_rmi.io.cells import (
     FORTRAN_EXPONENT,
-    THOUSANDS_OR_DECIMAL,
+    SPREADSHEET_ERROR,
+    check_commas,
     is_number,
     plain_number,
     split,
+    split_headings,
     with_units,
 )
 from active_rmi.io.table import read_text
@@ -65,11 +67,15 @@ def _first_row(file: Path, lines: list[str]) -> tuple[int, str]:
         shares = {
             sep: np.mean(list(map(is_number, cells))) for sep, cells in options.items() if len(cells) > 1
         }
-        if shares and line.lstrip()[0] not in REMARKS:
+        if shares and not _is_remark(line):
             best = max(shares, key=shares.__getitem__)
             if shares[best] > 0.5 or (shares[best] == 0.5 and (best != " " or is_number(options[best][0]))):
                 return index, best
     raise OutputError(f"{file.name} holds no row of two or more numbers in its first {TITLE_LINES} lines")
+
+
+def _is_remark(line: str) -> bool:
+    return line.lstrip()[0] in REMARKS and not SPREADSHEET_ERROR.match(line.lstrip())
 
 
 def _numbers(file: Path, lines: list[str], start: int, separator: str) -> np.ndarray:
@@ -78,15 +84,11 @@ def _numbers(file: Path, lines: list[str], start: int, separator: str) -> np.nda
     kept = [
         (n, line)
         for n, line in enumerate(lines[start:], start + 1)
-        if line.strip(f" \t{separator}") and line.lstrip()[0] not in REMARKS and line not in above
+        if line.strip(f" \t{separator}") and not _is_remark(line) and line not in above
     ]
     text = "\n".join(line for _, line in kept)
-    commas = [] if separator == "," else re.findall(r"[-+]?[\d.]*,[\d.,]*", text)
-    if commas and all(map(THOUSANDS_OR_DECIMAL.fullmatch, commas)):
-        raise OutputError(
-            f"{file.name}: {commas[0]} could be in thousands or a decimal. Use decimal points alone"
-        )
     try:
+        commas = separator != "," and check_commas(re.findall(r"[-+]?[\d.]*,[\d.,]*", text))
         table = pandas.read_csv(
             io.StringIO(text),
             sep=r"\s+" if separator in " \t" else separator,
@@ -97,6 +99,8 @@ def _numbers(file: Path, lines: list[str], start: int, separator: str) -> np.nda
         )
     except pandas.errors.ParserError as error:
         raise OutputError(f"{file.name} has rows of differing lengths below line {start + 1}") from error
+    except ValueError as error:
+        raise OutputError(f"{file.name}: {error}") from error
     for name in table.select_dtypes(exclude="number"):
         table[name] = pandas.to_numeric(table[name].astype(str).map(plain_number, "ignore"), errors="coerce")
     numbers = table.to_numpy(float)
@@ -113,9 +117,7 @@ def _headings(lines: list[str], separator: str, used: np.ndarray, count: int) ->
     """The name and units of each `used` column, from the lines above the numbers that have as many cells."""
     rows = []
     for line in (line.lstrip(f" {REMARKS}") for line in lines):
-        if separator in " \t":  # units in brackets belong to the name before them
-            line = re.sub(r"(?<=\w) +(?=[(\[])", "", line)
-        options = (split(line, own) for own in (separator, *SEPARATORS))
+        options = (split_headings(line, own) for own in (separator, *SEPARATORS))
         fitting = (
             cells for cells in options if len(cells) > used[-1] and not any(cells[count:]) and any(cells)
         )

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
+from xml.etree.ElementTree import ParseError, parse
 
 import numpy as np
 import pyvista
@@ -71,7 +72,10 @@ def _frames(file: Path) -> Iterator[tuple[float | None, list[Any], bool]]:
             for time in listed or [None]:
                 if time is not None:
                     reader.set_active_time_value(time)
-                blocks = list(_leaves(reader.read()))
+                data = reader.read()
+                blocks = (
+                    _of_xdmf(data, file) if isinstance(reader, pyvista.XdmfReader) else list(_leaves(data))
+                )
                 if errors := [event for event in trouble.events if event.kind == "ERROR"]:
                     raise ValueError(errors[0].alert)
                 if not blocks:
@@ -99,6 +103,22 @@ def _prepare_openfoam(reader: Any, file: Path) -> None:
         raise ValueError("the case is decomposed: run reconstructPar")
     reader.disable_all_patch_arrays()
     reader.enable_patch_array("internalMesh")
+
+
+def _of_xdmf(data: Any, file: Path) -> list[Any]:
+    """Beside a series in time, a grid only lends it a mesh. FEniCS writes one series for each field."""
+    timed = [grid.get("CollectionType") == "Temporal" for grid in parse(file).iterfind("Domain/Grid")]
+    parts = list(compress(data, timed)) if any(timed) and len(timed) > 1 else [data]
+    blocks: list[Any] = []
+    for block in (leaf for part in parts for leaf in _leaves(part)):
+        twins = [
+            own for own in blocks if own.n_cells == block.n_cells and np.array_equal(own.points, block.points)
+        ]
+        for twin in twins[:1]:  # VTK repeats stale arrays of earlier series in later ones
+            for own, new in ((twin.point_data, block.point_data), (twin.cell_data, block.cell_data)):
+                own.update({name: new[name] for name in new if name not in own})
+        blocks += [] if twins else [block]
+    return blocks
 
 
 def _leaves(data: Any) -> Iterator[Any]:

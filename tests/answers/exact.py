@@ -69,3 +69,38 @@ def told(folder, simulate, count, settings, seed=0):
         campaign.tell(params, simulate(params))
     campaign.fit()
     return campaign
+
+
+GAINS = {"soft": 1.0, "stiff": 3.0, "mixed": -1.0}
+STUDY = {
+    "eos": {"choices": list(GAINS)},
+    "gamma": {"value": 1.4},
+    "a": {"low": 0, "high": 1},
+    "b": {"low": 0, "high": 1, "distribution": {"name": "norm", "loc": 0.4, "scale": 0.1}},
+}
+
+
+def study(params, workdir=None):
+    """It refuses what its constraint rules out. The first two cells are a and b."""
+    if params["a"] + params["b"] > 1.1 + 1e-12:
+        raise ArithmeticError("too thick")
+    u = (
+        params["gamma"]
+        * GAINS[params["eos"]]
+        * np.sin(2 * params["a"] + params["b"] * T[::2, None] + 3 * X[::5])
+    )
+    u[:, :2] = params["a"], params["b"]
+    return {"t": T[::2], "x": X[::5], "u": u}
+
+
+def study_start(params):
+    return {"u": study(params)["u"][0]}
+
+
+def thin(params):
+    return params["a"] + params["b"] <= 1.1
+
+
+def probe(params, workdir=None):
+    """A trace, linear in both parameters."""
+    return {"t": X, "speed": params["a"] * X + params["c"] * np.cos(4 * X)}

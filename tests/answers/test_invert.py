@@ -47,7 +47,7 @@ def test_both_answers_are_given_where_there_are_two(cli, bumps):
 
 def test_what_the_frame_cannot_tell_is_left_open(bumps):
     (answer,) = invert(bumps, frame(0.01), fields="ramp").answers
-    assert answer.time_range == (0, 1)
+    assert answer.time_range == pytest.approx((0.05, 0.95), abs=0.02)
     assert "The time is not determined by this observation." in answer.warnings
     assert answer.params == pytest.approx(TRUTH, abs=0.01)
 
@@ -113,7 +113,7 @@ def read(file, names=("rho",), at=None):
 )
 def test_a_table_is_read_as_people_save_it(tmp_path, text):
     (tmp_path / "frame.csv").write_text(text)
-    np.testing.assert_array_equal(read(tmp_path / "frame.csv").values, [np.ravel(CELLS)])
+    np.testing.assert_array_equal(read(tmp_path / "frame.csv").values, [[np.ravel(CELLS)]])
 
 
 def test_every_kind_of_file_gives_the_same_frame(tmp_path):
@@ -134,18 +134,19 @@ def test_every_kind_of_file_gives_the_same_frame(tmp_path):
         "flipped.npz": None,
         "history.npz": 1,
     }.items():
-        np.testing.assert_array_equal(read(tmp_path / name, at=at).values, [np.ravel(CELLS)])
+        np.testing.assert_array_equal(read(tmp_path / name, at=at).values, [[np.ravel(CELLS)]])
     (tmp_path / "mask.csv").write_text("FALSE,FALSE,FALSE\nFALSE,TRUE,FALSE\n")
     np.testing.assert_array_equal(read_mask(tmp_path / "mask.csv", GRID), hidden)
+    np.testing.assert_array_equal(read(tmp_path / "run.h5").values[1], [np.ravel(CELLS)])
     with pytest.raises(InputError, match=r"^The observation has 2 frames"):
-        read(tmp_path / "run.h5")
+        read(tmp_path / "history.npz")
 
 
 def test_a_coarser_table_brings_its_own_grid_and_is_held_against_the_interpolated_model(tmp_path):
     (tmp_path / "frame.csv").write_text(",0.5\n15,7\n")
     observation = read(tmp_path / "frame.csv")
     model = read_arrays({**GRID.arrays, "rho": np.arange(12.0).reshape(2, 2, 3)})
-    assert (observation.values.item(), observation.cells_of(model).ravel().tolist()) == (7, [2, 8])
+    assert (observation.values.item(), observation.cells_of(model.flat).ravel().tolist()) == (7, [2, 8])
 
 
 def test_finer_pixels_are_averaged_over_the_campaigns_cells():

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from answers import exact
 from helpers import COMMAND
+from scipy.spatial.distance import pdist
 
 from active_rmi import Campaign, InputError, optimize
 from active_rmi.analysis.lookup import find_quantity
 from active_rmi.analysis.optimize import Aim
+from active_rmi.analysis.optimize.limits import find_limits
 from active_rmi.data.run import Proposal
 
 STAIRS = {"n": {"low": 1, "high": 9, "integer": True}, "rate": {"low": 0.01, "high": 100, "scale": "log"}}
@@ -89,3 +91,37 @@ def test_a_users_file_reaches_ray_and_another_package_named_pyro_does_no_harm(ow
     assert "The greatest level of 25 simulations is 3, in run 24:\n  a=2 c=1\n" in result.stdout, (
         result.stderr
     )
+
+
+def test_a_limit_on_another_quantity_moves_the_optimum_onto_it(cli, own_bumps):
+    asked = ["optimize", "--dir", own_bumps.folder, "--limit", "tilt >= 0.1"]
+    result = json.loads(cli(*asked, "--confirm", 2, "--json").out)
+    assert result["feasible"] and result["best"]["limited"]["tilt"] >= 0.1
+    assert result["best"]["params"] == pytest.approx({"a": 1.7, "c": 0.1}, abs=0.03)
+    assert "NO RUN is within" in cli(*asked, "--limit", "tilt>2", "--confirm", 0).out
+    for limit, message in (
+        ("tilt=1", "Write a limit as"),
+        ("tilt<0", "leave it a range"),
+        ("u<1", "not one of"),
+    ):
+        assert message in cli(*asked, "--limit", limit).err
+
+
+def test_a_batch_keeps_its_points_apart_and_within_the_limits(bumps):
+    aim = Aim(find_quantity(bumps.config, "bowl"), False, find_limits(bumps.config, {"tilt": (0.1, None)}))
+    points = [
+        proposal.params for proposal in Campaign.open(bumps.folder)._planner.learner.ask(10, strategy=aim)
+    ]
+    assert pdist(bumps.config.space.to_unit(points)).min() > 0.03
+    assert points[0] == pytest.approx({"a": 1.7, "c": 0.1}, abs=0.05)
+
+
+def test_a_quantity_that_cannot_be_measured_costs_one_run_at_most(tmp_path):
+    campaign = Campaign(tmp_path / "c", exact.config())
+    with pytest.raises(InputError, match="must take the fields alone"):
+        optimize(campaign, lambda fields, depth: 0, budget=12)
+    assert not campaign.store.exists()
+    for _ in range(2):
+        with pytest.raises(InputError, match="KeyError"):
+            optimize(campaign, limits={lambda fields: fields["density"]: (0, 1)}, budget=12)
+        assert campaign.status().spent == 1

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from active_rmi import InputError
-from active_rmi.data.space import Parameter, Space
+from active_rmi.data.parameter import Parameter
+from active_rmi.data.space import Space
 
 SPACE = Space(
     {

@@ -8,6 +8,7 @@ from active_rmi.data.arrays import read_arrays
 from active_rmi.data.output import Output
 from active_rmi.io.table import read_points
 from active_rmi.simulators.readers import by_name
+from active_rmi.workflows.evaluation.held_out import stored_runs
 
 T, Y, X = np.array([0, 0.5, 2]), np.array([3.0, 2.0]), np.arange(12.0)
 U = T[:, None, None] + 10 * Y[:, None] + 100 * X
@@ -90,9 +91,10 @@ def test_columns_with_no_headings_rows_that_fill_a_grid_and_a_bad_row(tmp_path):
     file.write_text("t u\n0 1\n\n1 *****\n")
     with pytest.raises(OutputError, match="line 4"):
         read(tmp_path)
-    file.write_text("t,u\n0,n/a\n1,2\n")
-    with pytest.raises(OutputError, match="line 2"):
-        read(tmp_path)
+    for row in ("0,n/a", "#DIV/0!,1"):
+        file.write_text(f"t,u\n{row}\n1,2\n")
+        with pytest.raises(OutputError, match="line 2"):
+            read(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -108,6 +110,7 @@ def test_columns_with_no_headings_rows_that_fill_a_grid_and_a_bad_row(tmp_path):
         "b (cm),q [1/cm]\n0.12,1500.5\n",
         "b (cm)  q [1/cm]\n0.12  1500.5\n",
         "b,q\ncm,1/cm\n0.12,1500.5\n",
+        "b;q\n-;-\n0,12;1.500,5\n",
     ],
 )
 def test_a_table_of_points_as_other_programs_write_it(tmp_path, text):
@@ -140,6 +143,8 @@ def test_professors_file_for_each_frame_under_parameters_in_either_order(tmp_pat
     Campaign(tmp_path / "c", {"parameters": SPACE, "output": output}).import_runs(
         write(tmp_path / "1", [[0, 1], [1, 4]])
     )
+    held_out = stored_runs(tmp_path / "1", load_config({"parameters": SPACE, "output": output}))
+    assert [len(run.layout.t) for run in held_out] == [len(T) if timed else 1] * 2
     turned = Campaign(tmp_path / "c", {"parameters": dict(reversed(SPACE.items())), "output": output})
     assert [run.params for run in turned.import_runs(write(tmp_path / "2", [[9, 0.5]])).added] == [
         {"b": 0.5, "q": 9}

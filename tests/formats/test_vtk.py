@@ -1,12 +1,13 @@
 """Files that VTK's own writers, MFEM and others wrote, as readers and through `import`."""
 
+import shutil
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 import pyvista
-from scipy.io import netcdf_file
 
 from active_rmi import Campaign, InputError, OutputError, load_config
 from active_rmi.data.arrays import read_arrays
@@ -130,111 +131,42 @@ def test_mixed_and_quadratic_cells_keep_their_area_and_boundary_edges_are_droppe
     assert fields["u"] @ fields.layout.domain.weights == pytest.approx((3 + 6 / 2) / 1.5)
 
 
-def test_xdmf_with_its_heavy_data(tmp_path):
-    mesh = plate("triangles")
-    with h5py.File(tmp_path / "run.h5", "w") as heavy:
-        heavy.update(
-            xy=mesh.points[:, :2], cells=mesh.cells_dict[5], u0=exact(mesh.points), u2=exact(mesh.points, 2)
-        )
-    frames = "".join(
-        f"""<Grid><Time Value="{t}"/>
-        <Topology TopologyType="Triangle" NumberOfElements="30">
-        <DataItem Dimensions="30 3" NumberType="Int" Format="HDF">run.h5:/cells</DataItem></Topology>
-        <Geometry GeometryType="XY"><DataItem Dimensions="24 2" Format="HDF">run.h5:/xy</DataItem></Geometry>
-        <Attribute Name="u" Center="Node"><DataItem Dimensions="24" Format="HDF">run.h5:/u{t}</DataItem>
-        </Attribute></Grid>"""
-        for t in (0, 2)
-    )
-    (tmp_path / "run.xdmf").write_text(
-        '<Xdmf Version="3.0"><Domain><Grid GridType="Collection" CollectionType="Temporal">'
-        f"{frames}</Grid></Domain></Xdmf>"
-    )
-    assert read(tmp_path).layout.t.tolist() == [0, 2]
-    assert_exact(read(tmp_path), 24)
+@pytest.fixture
+def foreign(tmp_path):
+    """See foreign/make.py."""
+    shutil.unpack_archive(Path(__file__).with_name("foreign") / "files.zip", tmp_path / "foreign")
+    return tmp_path / "foreign"
 
 
-def test_exodus_with_two_blocks_keeps_its_displacement_as_a_field(tmp_path):
-    mesh = plate("triangles")
-    names = ["u", "disp_x", "disp_y"]
-    with netcdf_file(tmp_path / "run.e", "w", version=2) as file:
-        file.api_version = file.version = np.float32(5.1)
-        file.floating_point_word_size, file.file_size, file.title = 8, 1, "plate"
-        sizes = {
-            "time_step": None,
-            "len_string": 33,
-            "len_name": 33,
-            "num_dim": 2,
-            "num_nodes": 24,
-            "num_elem": 30,
-        }
-        sizes |= {"num_el_blk": 2, "num_nod_var": 3}
-        for block in (1, 2):
-            sizes |= {f"num_el_in_blk{block}": 15, f"num_nod_per_el{block}": 3}
-        for name, size in sizes.items():
-            file.createDimension(name, size)
+def test_meshios_xdmf_is_read_and_a_change_to_its_heavy_data_is_noticed(foreign, tmp_path):
+    assert read(foreign / "run.xdmf").layout.t.tolist() == [0, 0.5]
+    assert_exact(read(foreign / "run.xdmf"), 9)
+    (table := foreign / "runs.csv").write_text("a,folder\n1,run.xdmf\n")
+    (campaign := Campaign(tmp_path / "c", CONFIG)).import_runs(table)
+    with h5py.File(foreign / "run.h5", "a") as heavy:
+        heavy["data3"][0] = 7
+    assert len(campaign.import_runs(table).replaced) == 1
 
-        def put(name, kind, dimensions, values, **attributes):
-            variable = file.createVariable(name, kind, dimensions.split())
-            variable[:] = values
-            variable._attributes.update(attributes)
 
-        put("time_whole", "d", "time_step", [0, 0.5])
-        put("eb_status", "i", "num_el_blk", [1, 1])
-        put("eb_prop1", "i", "num_el_blk", [1, 2])
-        file.variables["eb_prop1"]._attributes["name"] = "ID"
-        put("coordx", "d", "num_nodes", mesh.points[:, 0])
-        put("coordy", "d", "num_nodes", mesh.points[:, 1])
-        for block, cells in enumerate(np.split(mesh.cells_dict[5], 2), start=1):
-            put(
-                f"connect{block}",
-                "i",
-                f"num_el_in_blk{block} num_nod_per_el{block}",
-                cells + 1,
-                elem_type="TRI3",
-            )
-        put("name_nod_var", "c", "num_nod_var len_name", np.array(names, "S33").view("S1").reshape(3, 33))
-        for index in (1, 2, 3):
-            put(
-                f"vals_nod_var{index}",
-                "d",
-                "time_step num_nodes",
-                [index * exact(mesh.points, t) for t in (0, 0.5)],
-            )
-    assert_exact(fields := read(tmp_path / "run.e"), 24)
-    assert fields.layout.t.tolist() == [0, 0.5] and len(fields["cells"]) == 30
+def test_xdmf_with_a_series_for_each_field(foreign):
+    text = (foreign / "run.xdmf").read_text()
+    series = text[text.index('<Grid Name="Time') : text.index('<Grid Name="mesh"')]
+    other = series.replace('Name="u"', 'Name="w"').replace("meshio", "w")
+    (foreign / "run.xdmf").write_text(text.replace(series, series + other))
+    assert_exact(read(foreign / "run.xdmf"), 9)
+    assert_exact(read(foreign / "run.xdmf"), 9, "w")
+
+
+def test_exodus_with_two_blocks_keeps_its_displacement_as_a_field(foreign):
+    assert_exact(fields := read(foreign / "run.e"), 9)
+    assert fields.layout.t.tolist() == [0, 0.5] and len(fields["cells"]) == 4
     np.testing.assert_allclose(fields["disp"][..., 1], 3 * fields["u"])
 
 
-def test_an_openfoam_case_is_read_and_left_as_it_was(tmp_path):
-    def put(name, kind, body):
-        (file := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(
-            f"FoamFile {{ version 2.0; format ascii; class {kind}; object {file.name}; }}\n{body}\n"
-        )
-
-    points = " ".join(f"({x} {y} {z})" for z in (0, 1) for y in (0, 1) for x in (0, 1, 3))
-    faces = "1 4 10 7,0 6 9 3,0 1 7 6,3 9 10 4,0 3 4 1,6 7 10 9,2 5 11 8,1 2 8 7,4 10 11 5,1 4 5 2,7 8 11 10"
-    put("constant/polyMesh/points", "vectorField", f"12({points})")
-    put("constant/polyMesh/faces", "faceList", f"11({' '.join(f'4({face})' for face in faces.split(','))})")
-    put("constant/polyMesh/owner", "labelList", "11(0 0 0 0 0 0 1 1 1 1 1)")
-    put("constant/polyMesh/neighbour", "labelList", "1(1)")
-    put("constant/polyMesh/boundary", "polyBoundaryMesh", "1(walls { type wall; nFaces 10; startFace 1; })")
-    put(
-        "system/controlDict",
-        "dictionary",
-        "startTime 0; endTime 1; deltaT 0.5; writeControl timeStep; writeInterval 1;",
-    )
-    for time in (0, 0.5, 1):
-        values = " ".join(map(str, exact([(0.5, 0.5, 0.5), (2, 0.5, 0.5)], time)))
-        rest = "boundaryField { walls { type zeroGradient; } }"
-        put(
-            f"{time}/u",
-            "volScalarField",
-            f"dimensions [0 0 0 1 0 0 0]; internalField nonuniform List<scalar> 2({values}); {rest}",
-        )
-    before = sorted(tmp_path.rglob("*"))
-    assert_exact(fields := read(tmp_path), 2)
-    assert fields.layout.t.tolist() == [0.5, 1] and sorted(tmp_path.rglob("*")) == before
+def test_a_case_that_openfoam_solved_is_read_and_left_as_it_was(foreign):
+    before, fields = sorted(foreign.rglob("*")), read(foreign / "case")
+    np.testing.assert_allclose(fields["T"][-1], 1 + fields.layout.domain.coordinates[:, 0], rtol=1e-5)
+    assert fields.layout.t.tolist() == [100, 200] and sorted(foreign.rglob("*")) == before
 
 
 @pytest.mark.slow
@@ -310,7 +242,7 @@ def test_what_cannot_be_read_is_named_for_what_it_is(tmp_path, monkeypatch):
 
 
 def test_runs_that_workers_read_are_imported_in_order_and_a_corrected_frame_is_noticed(tmp_path, monkeypatch):
-    monkeypatch.setattr("active_rmi.workflows.exchange.entries.WORTH_WORKERS", 0)
+    monkeypatch.setattr("active_rmi.workflows.exchange.entries.FEWEST_FOR_WORKERS", 0)
     monkeypatch.setattr("active_rmi.workflows.exchange.entries.available_cores", lambda: 2)
     for a in range(6):
         plate(time=a).save(tmp_path / f"{a}.vtu")

@@ -30,7 +30,7 @@ from pages.kit import (
 from scipy.stats import qmc
 
 from active_rmi import Campaign
-from active_rmi.data.space import Parameter
+from active_rmi.data.parameter import Parameter
 from active_rmi.store import claimed
 from active_rmi.viz.viewer import Viewer, viewer
 from active_rmi.viz.viewer.controls import stops

@@ -6,7 +6,7 @@ from active_rmi.simulators.hydro.materials import COPPER
 from active_rmi.simulators.hydro.mesh import PARTICLES_ALONG_X, PARTICLES_ALONG_Y, Deposit, Mesh, centres
 from active_rmi.simulators.hydro.particles import Body
 from active_rmi.simulators.hydro.solver import Solver
-from active_rmi.simulators.hydro.verification import CASES
+from active_rmi.simulators.hydro.verification import CASES, FLUID_COPPER, free_surface_velocity
 
 MESH = Mesh(spacing=0.05, left=-2, columns=80, rows=20)
 
@@ -82,3 +82,9 @@ def test_deposit_is_conservative_and_flat_on_any_output_grid(cells):
     np.testing.assert_allclose(density[:, np.abs(centres(edges)) < 0.3], COPPER.density, rtol=1e-5)
     np.testing.assert_allclose(velocity_x, 0.2 * (density > 0), rtol=1e-5)
     assert not density[:, np.abs(centres(edges)) > 0.75].any()
+
+
+def test_a_free_surface_leaps_to_the_flyers_speed_when_the_shock_arrives():
+    arrival = 0.2 / (0.394 + 1.489 * 0.015)
+    before, after = free_surface_velocity(FLUID_COPPER, 0.1, 0.2, 0.03, arrival * np.array([0.97, 1.2]), 1000)
+    assert (before, after) == pytest.approx((0, 0.03), abs=3e-4)

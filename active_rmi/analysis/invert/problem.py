@@ -1,136 +1,247 @@
-"""An observation held against the model. A state is a row of the unit cube, with the time appended."""
+"""Measurements held against the model.
 
+A state is each parameter's position between its bounds, and then the same for each time that is unknown.
+All measured values stand in one vector, in blocks: one for each field of an observation, and each quantity.
+"""
+
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from active_rmi.data.fields import Fields
+from active_rmi.analysis.invert.measurements import Measurements
+from active_rmi.analysis.quantities.estimator import Estimator
 from active_rmi.data.observation import Observation
-from active_rmi.data.space import Params
+from active_rmi.data.parameter import Categorical, Parameter
+from active_rmi.data.space import Params, Space
+from active_rmi.data.stencil import Stencil
+from active_rmi.errors import InputError
 from active_rmi.learner.model import Model
 
 SUBFRAMES = 4
 CLOSE_ENOUGH = 1e-3  # of a field's range: a field that is matched exactly must not drown out the others
+MOST_VALUES = 32_768
+FEW_LEVELS = 8  # an integer with no more is tried value by value, as a choice is
+PRIOR_DRAWS = 1024
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
-    model: Model
-    observation: Observation
-    known: Params
-    time: float | None
+@dataclass(frozen=True)
+class Block:
+    """`visible`, (frames, cells), marks its values within its observation. A quantity has neither."""
+
+    name: str
+    values: slice
+    span: float
+    observation: int | None = None
+    visible: np.ndarray | None = None
 
     @property
-    def times(self) -> np.ndarray:
-        return self.model.data.layout.t
+    def count(self) -> int:
+        return self.values.stop - self.values.start
+
+
+class Problem:
+    def __init__(self, model: Model, prior: Space, measurements: Measurements) -> None:
+        """What is known of the parameters is in the `prior`, where they are fixed."""
+        self.model, self.prior, self.measurements = model, prior, measurements
+        self.observations, self.frames = measurements.observations, model.data.layout.t
+        self.estimators = [Estimator(model, quantity) for quantity in measurements.quantities]
+        self.untimed = [index for index, own in enumerate(self.observations) if own.times is None]
+        self._visible = self._find_visible()
+        parts = [
+            own.values.swapaxes(0, 1)[seen]
+            for own, seen in zip(self.observations, self._visible, strict=True)
+        ]
+        self.observed = np.concatenate([*parts, list(measurements.quantities.values())])
+        self.blocks = self._find_blocks()
+        self.counts = np.array([block.count for block in self.blocks])
+        parameters, times = prior.parameters.values(), [True] * len(self.untimed)
+        self.free = np.array([*(not p.is_fixed for p in parameters), *times])
+        self.levels = np.array([*(p.size for p in parameters), *[math.inf] * len(times)])
+        self.smooth = (self.levels > FEW_LEVELS) & [*(isinstance(p, Parameter) for p in parameters), *times]
 
     @cached_property
-    def visible(self) -> np.ndarray:
-        """(fields, cells): those that were observed, and for which the model has a value."""
-        centre = self.model.fields(self.model.data.space.centre, self.times[:1].tolist(), holes=False)
-        return np.isfinite(self.observation.values) & np.isfinite(self.observation.cells_of(centre)[0])
+    def prior_draws(self) -> np.ndarray:
+        """States."""
+        positions = self.prior.positions(self.prior.sobol(PRIOR_DRAWS, 0))
+        return np.hstack([positions, np.random.default_rng(0).random((PRIOR_DRAWS, len(self.untimed)))])
 
     @cached_property
-    def observed(self) -> np.ndarray:
-        """The visible cells, field after field."""
-        return self.observation.values[self.visible]
+    def prior_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of each smooth unknown."""
+        draws = self.prior_draws[:, self.smooth]
+        return draws.mean(axis=0), np.maximum(draws.std(axis=0), 0.3 / self.levels[self.smooth] + 1e-9)
 
-    @cached_property
-    def counts(self) -> np.ndarray:
-        return self.visible.sum(axis=1)
-
-    @cached_property
-    def spans(self) -> np.ndarray:
-        data = self.model.data
-        spans = data.ranges[[data.layout.names.index(name) for name in self.observation.layout.names]]
-        return np.where(spans > 0, spans, self.means(np.abs(self.observed)) + 1e-150)
-
-    @cached_property
-    def free(self) -> np.ndarray:
-        """Which parts of a state are unknown."""
-        unknown = [name not in self.known for name in self.model.data.space.names]
-        return np.array([*unknown, self.time is None and len(self.times) > 1])
-
-    @cached_property
-    def levels(self) -> np.ndarray:
-        """How many values each part of a state can take if it is an integer, and otherwise zero."""
-        return np.array(
-            [*(p.levels * 1.0 if p.integer else 0 for p in self.model.data.space.parameters.values()), 0]
+    def log_prior(self, states: np.ndarray) -> np.ndarray:
+        inside = ((states >= 0) & (states <= 1)).all(axis=1)
+        return np.where(
+            inside, self.prior.log_density(states[:, : len(self.prior.names)].clip(0, 1)), -np.inf
         )
 
-    @property
-    def smooth(self) -> np.ndarray:
-        return self.free & (self.levels == 0)
+    def snapped(self, states: np.ndarray) -> np.ndarray:
+        """With integers whole."""
+        discrete = self.levels < math.inf
+        levels = np.where(discrete, self.levels, 1)
+        return np.where(discrete, (np.floor(states * levels).clip(0, levels - 1) + 0.5) / levels, states)
 
-    def params(self, state: np.ndarray) -> Params:
-        return self.model.data.space.from_unit(state[:-1], clip=False) | self.known
+    def params(self, state: np.ndarray, *, whole: bool = False) -> Params:
+        """Unless it must be `whole`, an integer of many values is a real number, so that it has slopes."""
+        space = self.prior if whole else self._relaxed
+        return space.points(space.rows(state[None, : len(space.names)].clip(0, 1)), clip=False)[0]
 
-    def time_of(self, state: np.ndarray) -> float:
-        return float(np.interp(state[-1], (0, 1), self.times[[0, -1]])) if self.time is None else self.time
+    def times(self, state: np.ndarray) -> list[np.ndarray]:
+        """Of each observation's frames."""
+        unknown = iter(np.interp(state[len(self.prior.names) :], (0, 1), self.frames[[0, -1]]))
+        return [np.array([next(unknown)]) if own.times is None else own.times for own in self.observations]
 
-    def state(self, params: Params, time: float) -> np.ndarray:
-        share = (time - self.times[0]) / (np.ptp(self.times) or 1)
-        return np.append(self.model.data.space.to_unit([params])[0], share)
+    def predicted(self, states: np.ndarray, fixed: Params | None = None) -> np.ndarray:
+        """(states, values). `fixed` replaces some parameters."""
+        points = self.allowed([self.params(state) | (fixed or {}) for state in states])
+        rows = self.model.data.space.to_unit(points)
+        fields = [self.fields(point, self.times(state)) for point, state in zip(points, states, strict=True)]
+        return np.column_stack([fields, *(estimator.means(rows) for estimator in self.estimators)])
 
-    def seen(self, fields: Fields) -> np.ndarray:
-        """(frames, visible cells)"""
-        cells = self.observation.cells_of(fields)
-        cells = cells.reshape(len(cells), -1)
-        return cells if self.visible.all() else cells.compress(self.visible.ravel(), axis=1)
+    def allowed(self, points: list[Params]) -> list[Params]:
+        """Moved within the campaign's constraints, since its initial state may not exist beyond them."""
+        space = self.model.data.space
+        if space.constraints and not (met := space.is_feasible(rows := space.to_unit(points))).all():
+            moved = space.points(space.within_constraints(rows))
+            return [own if fine else other for own, fine, other in zip(points, met, moved, strict=True)]
+        return points
 
-    def predicted(self, params: Params, time: float, without: int | None = None) -> np.ndarray:
-        return self.seen(self.model.fields(params, [time], without, holes=False))[0].astype(float)
+    def fields(self, params: Params, times: Sequence[np.ndarray], without: int | None = None) -> np.ndarray:
+        """The predicted values of the observations, each at its times."""
+        parts = [np.empty(0)]
+        for index, own in enumerate(times):
+            frames = self._frames(index, params, own, without)
+            parts.append(frames.swapaxes(0, 1)[self._visible[index]])
+        return np.concatenate(parts)
 
-    def residual(self, state: np.ndarray) -> np.ndarray:
-        return self.observed - self.predicted(self.params(state), self.time_of(state))
+    def simulated(self, run: int, times: Sequence[np.ndarray]) -> np.ndarray:
+        """The same of a run. It is cubic in time, so that the model's line between two frames is charged."""
+        from scipy.interpolate import make_interp_spline
 
-    def means(self, cells: np.ndarray) -> np.ndarray:
-        """From (..., visible cells) to (..., fields)."""
-        return np.add.reduceat(cells, self.counts.cumsum() - self.counts, axis=-1) / self.counts
+        data, parts = self.model.data, [np.empty(0)]
+        for observation, visible, own in zip(self.observations, self._visible, times, strict=True):
+            frames = np.unique(np.abs(self.frames - own[:, None]).argsort(axis=1)[:, :4])
+            cells = np.nan_to_num(held := observation.cells_of(data.reader(data.samples[run], frames)))
+            if len(frames) > 1:
+                cells = make_interp_spline(self.frames[frames], cells, min(3, len(frames) - 1))(own)
+            parts.append(np.where(np.isnan(held).any(axis=0), np.nan, cells).swapaxes(0, 1)[visible])
+        return np.concatenate(parts)
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """From (..., values) to (..., blocks)."""
+        return np.add.reduceat(values, self.counts.cumsum() - self.counts, axis=-1) / self.counts
 
     def weights(self, residual: np.ndarray) -> np.ndarray:
-        """For each cell, one over the size of its field's residual."""
-        return np.repeat(self._floored(self.means(residual**2)) ** -0.5, self.counts)
+        """For each value, one over the size of its block's residual."""
+        return np.repeat((self.means(residual**2) + self._floors) ** -0.5, self.counts)
 
-    def cost(self, mean_squares: np.ndarray) -> np.ndarray:
-        """Minus the log likelihood for each cell, with each field's own variance at its best."""
-        return np.log(self._floored(mean_squares)) @ self.counts / self.counts.sum()
+    def cost(self, state: np.ndarray, mean_squares: np.ndarray) -> np.ndarray:
+        """Twice minus the log posterior for each value, with each block's own variance at its best."""
+        mean, std = self.prior_moments
+        pull = np.square((state[self.smooth] - mean) / std).sum()
+        return (np.log(mean_squares.clip(0) + self._floors) @ self.counts + pull) / self.counts.sum()
 
-    def scan(self, params: Params, times: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
-        """Times at and between the given ones, and the cost at each, for the price of one prediction."""
-        misses = self.seen(self.model.fields(params, times, holes=False)) - self.observed
-        squares, products = self.means(misses**2), self.means(misses[:-1] * misses[1:])
+    def scan(self, index: int, params: Params, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Times at and between these for one untimed observation, and its mean squares at each, by block."""
+        blocks = [block for block in self.blocks if block.observation == index]
+        counts = np.array([block.count for block in blocks])
+        observed = self.observed[blocks[0].values.start : blocks[-1].values.stop]
+        frames = self._frames(index, params, times).reshape(len(times), -1)
+        misses = frames.compress(self._visible[index].ravel(), axis=1) - observed
+        squares, products = (
+            np.add.reduceat(values, counts.cumsum() - counts, axis=1) / counts
+            for values in (misses**2, misses[:-1] * misses[1:])
+        )
         share = (np.arange(SUBFRAMES) / SUBFRAMES)[:, None]
         between = (
             (1 - share) ** 2 * squares[:-1, None]
             + 2 * share * (1 - share) * products[:, None]
             + share**2 * squares[1:, None]
         )
-        costs = self.cost(np.vstack([between.reshape(-1, len(self.counts)), squares[-1:]]))
-        return np.interp(np.arange(len(costs)) / SUBFRAMES, np.arange(len(times)), times), costs
+        table = np.vstack([between.reshape(-1, len(counts)), squares[-1:]])
+        return np.interp(np.arange(len(table)) / SUBFRAMES, np.arange(len(times)), times), table
 
-    def slopes(self, state: np.ndarray, moves: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
-        """(cells, smooth unknowns), by differences over the rows of `moves`, one for each unknown.
+    def around(self, state: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """The states of central differences: one step along each of the `moves`, and then one back."""
+        centres = np.where(moves != 0, state.clip(np.abs(moves), 1 - np.abs(moves)), state)
+        return np.vstack([centres + moves, centres - moves])
 
-        They are central, or else one-sided from the state's `own` prediction. The state's known parts are
-        taken as it gives them, so that this serves at any run too.
-        """
+    def slopes(self, state: np.ndarray, moves: np.ndarray, fixed: Params | None = None) -> np.ndarray:
+        """(values, smooth unknowns), by central differences over the rows of `moves`."""
+        if not len(moves):
+            return np.empty((len(self.observed), 0))
+        ahead, behind = np.split(self.predicted(self.around(state, moves), fixed), 2)
+        return np.linalg.solve(moves[:, self.smooth], (ahead - behind) / 2).T
 
-        def at(moved: np.ndarray) -> np.ndarray:
-            params = self.model.data.space.from_unit(moved[:-1], clip=False)
-            return self.predicted(params, self.time_of(moved))
+    def _frames(
+        self, index: int, params: Params, times: np.ndarray, without: int | None = None
+    ) -> np.ndarray:
+        """(times, fields, cells). Times that are closer than the campaign's are interpolated from those."""
+        frames, stencil = Stencil.between(self.frames, times).sources()
+        dense = len(times) > len(frames)
+        wanted = self.frames[frames] if dense else times
+        cells = self.observations[index].cells_of(
+            self.model.fields(params, wanted.tolist(), without, holes=False).flat
+        )
+        return stencil.apply(cells.astype(float), axis=0) if dense else cells
 
-        changes = np.empty((len(moves), len(self.observed)))
-        for move, change in zip(moves, changes, strict=True):
-            if own is None:
-                centre = np.where(move != 0, state.clip(np.abs(move), 1 - np.abs(move)), state)
-                change[:] = (at(centre + move) - at(centre - move)) / 2
-            else:
-                inward = np.sign((0.5 - state) @ move) or 1
-                change[:] = inward * (at(state + inward * move) - own)
-        return np.linalg.solve(moves[:, self.smooth], changes).T
+    def _find_visible(self) -> list[np.ndarray]:
+        """For each observation, (fields, frames, cells): the values that are used."""
+        (centre,) = self.allowed([self.prior.centre])
+        visible = [
+            (np.isfinite(own.values) & np.isfinite(self._frames(index, centre, self.frames[:1]))).swapaxes(
+                0, 1
+            )
+            for index, own in enumerate(self.observations)
+        ]
+        for index, own in enumerate(visible):
+            if not own.any():
+                raise InputError(f"Observation {index + 1} lies wholly where the simulations hold no value.")
+            if (count := own.sum()) > (most := MOST_VALUES // len(visible)):
+                own[own] = np.random.default_rng(0).permutation(count) < most
+        return visible
 
-    def _floored(self, mean_squares: np.ndarray) -> np.ndarray:
-        return np.maximum(mean_squares, 0) + (CLOSE_ENOUGH * self.spans) ** 2
+    def _find_blocks(self) -> list[Block]:
+        data, blocks, start = self.model.data, [], 0
+        for index, (observation, visible) in enumerate(zip(self.observations, self._visible, strict=True)):
+            for name, own in zip(observation.layout.names, visible, strict=True):
+                if own.any():
+                    values = slice(start, start := start + int(own.sum()))
+                    span = data.ranges[data.layout.names.index(name)] or np.abs(self.observed[values]).mean()
+                    blocks.append(Block(name, values, span + 1e-150, index, own))
+        for estimator in self.estimators:
+            span = np.ptp(estimator.values) or np.abs(estimator.values).max()
+            blocks.append(Block(estimator.quantity.name, slice(start, start := start + 1), span + 1e-150))
+        return blocks
+
+    def pixels(self, block: Block) -> float:
+        return 1.0 if block.observation is None else self.observations[block.observation].pixels
+
+    def observation_of(self, block: Block) -> Observation | None:
+        return None if block.observation is None else self.observations[block.observation]
+
+    @cached_property
+    def _floors(self) -> np.ndarray:
+        """The least variance of each block. A few values can be matched exactly, whatever their noise."""
+        given = self.measurements
+        known = [
+            given.noise.get(b.name, 0) ** 2 / self.pixels(b) + given.discrepancy.get(b.name, 0) ** 2
+            for b in self.blocks
+        ]
+        errors = [np.square(own.left_out[own.method].misses).mean() for own in self.estimators]
+        spans = np.array([block.span for block in self.blocks])
+        return known + np.pad(errors, (len(spans) - len(errors), 0)) + (CLOSE_ENOUGH * spans) ** 2
+
+    @cached_property
+    def _relaxed(self) -> Space:
+        def relaxed(parameter: Parameter | Categorical) -> Parameter | Categorical:
+            if isinstance(parameter, Categorical) or parameter.size <= FEW_LEVELS:
+                return parameter
+            return Parameter(low=parameter.limits[0], high=parameter.limits[1], scale=parameter.scale)
+
+        return replace(self.prior, parameters={name: relaxed(p) for name, p in self.prior.parameters.items()})

@@ -1,7 +1,7 @@
 """Finds where a quantity is best, and lets only simulations have the last word."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from active_rmi.analysis.lookup import (
     layout_of,
     opened,
 )
+from active_rmi.analysis.optimize.limits import Limit, LimitSource, find_limits
 from active_rmi.data.fields import Layout
 from active_rmi.data.progress import Report, silent
 from active_rmi.data.quantity import Quantity
@@ -42,6 +43,7 @@ class Design:
     interval: tuple[float, float] | None = None  # at 90%
     run: int | None = None
     failure: str | None = None
+    limited: dict[str, float] = field(default_factory=dict)  # the simulated quantities that have limits
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,13 @@ class Optimum:
     quantity: str
     units: str
     maximize: bool
-    best: Design  # the best of the campaign's simulations within the bounds
+    best: Design  # the best of the campaign's simulations within the bounds, constraints and limits
     tried: list[Design]  # the simulations that have been spent on this goal
     unconfirmed: list[Design]  # the model's best points, where none was simulated
     runs: int
     settled: bool  # the model was searched, and no untried point could beat the best run
+    limits: list[str]
+    feasible: bool  # if not, no run meets the limits, and `best` comes nearest
 
 
 def optimize(
@@ -61,6 +65,7 @@ def optimize(
     quantity: QuantitySource | None = None,
     *,
     maximize: bool = False,
+    limits: LimitSource = (),
     budget: int | None = None,
     confirm: int | None = None,
     workers: int | None = None,
@@ -75,6 +80,7 @@ def optimize(
         campaign: A Campaign, or its folder.
         quantity: Its name in the config, `file.py:name`, or a function of the fields. By default, the first.
         maximize: Seek the greatest value instead.
+        limits: On other quantities, as ["jet_speed >= 0.1"] or {"jet_speed": (0.1, None)}.
         budget: Spend simulations on the goal until the campaign has so many in all.
         confirm: With no budget, simulate up to so many of the model's best points.
         workers: Simulations at a time.
@@ -88,18 +94,20 @@ def optimize(
     if not 0 <= (confirm or 0) <= MOST_CONFIRMATIONS:
         raise InputError(f"Confirm 0 to {MOST_CONFIRMATIONS} points, not {confirm}. For more, use --budget.")
     campaign = opened(campaign)
-    aim = Aim(find_quantity(campaign.config, quantity), maximize)
+    aim = Aim(find_quantity(campaign.config, quantity), maximize, find_limits(campaign.config, limits))
     spend = partial(campaign.run, workers=workers, executor=executor, sync=sync, report=progress)
     unconfirmed: list[Proposal] = []
     settled = False
     if budget is not None:
-        for first in [run for run in campaign.store.runs() if run.file][:1]:
-            _design(
-                campaign, aim, first, layout_of(campaign)
-            )  # so that a quantity which cannot be measured costs nothing
+        # A quantity that cannot be measured must cost no more than the one run which shows that.
+        while not _designs(campaign, aim)[1] and (used := spent(campaign.store.runs())) < budget - 1:
+            if spend(used + 1).ending != "budget":
+                break
         spend(budget, strategy=aim)
     else:
         layout_of(campaign)
+        if campaign.config.space != campaign.store.config.space:
+            campaign.fit()  # so that the search keeps to the new bounds and constraints
         simulator = campaign.config.simulator
         count = CONFIRMATIONS * bool(simulator and simulator.can_run) if confirm is None else confirm
         if not count:
@@ -113,26 +121,39 @@ def optimize(
             settled = not (interrupted or proposals)
             if not settled:
                 spend(spent(runs) + len(proposals), first=proposals)
-    runs, layout = campaign.store.runs(), layout_of(campaign)
-    designs = [_design(campaign, aim, run, layout) for run in runs]
-    simulated = [design for design in designs if design.simulated is not None]
-    outside = campaign.config.space.outside
+    layout_of(campaign)
+    (designs, simulated), space = _designs(campaign, aim), campaign.config.space
+    spreads = {name: np.std([d.limited[name] for d in simulated]) or 1 for name in simulated[0].limited}
+
+    def shortfall(design: Design) -> float:
+        named = {limit.quantity.name: limit for limit in aim.limits}
+        return sum(
+            max(-float(named[n].margins(value)), 0) / spreads[n] for n, value in design.limited.items()
+        )
+
+    best = min(
+        simulated, key=lambda d: (bool(space.outside(d.params)), shortfall(d), aim.sign * (d.simulated or 0))
+    )
+    origins = {run.id: run.origin for run in campaign.store.runs()}
     return Optimum(
         quantity=aim.quantity.name,
         units=aim.quantity.units,
         maximize=maximize,
-        best=min(simulated, key=lambda d: (bool(outside(d.params)), aim.sign * (d.simulated or 0))),
-        tried=[design for design, run in zip(designs, runs, strict=True) if run.origin == aim.__name__],
+        best=best,
+        tried=[design for design in designs if origins[design.run or 0] == aim.__name__],
         unconfirmed=[_foretold(proposal) for proposal in unconfirmed],
         runs=len(simulated),
         settled=settled,
+        limits=list(map(str, aim.limits)),
+        feasible=not (shortfall(best) or space.outside(best.params)),
     )
 
 
 class Aim:
     """The goal-directed strategy, in a form that loads torch only in the process where it is called."""
 
-    def __init__(self, quantity: Quantity, maximize: bool) -> None:
+    def __init__(self, quantity: Quantity, maximize: bool, limits: Sequence[Limit] = ()) -> None:
+        self.limits = limits
         self.quantity, self.maximize, self.sign = quantity, maximize, -1 if maximize else 1
         self.__name__ = f"{'maximize' if maximize else 'minimize'} {quantity.name}"
 
@@ -143,21 +164,22 @@ class Aim:
     def _goal(self) -> "Goal":
         from active_rmi.analysis.optimize.acquisition import Goal
 
-        return Goal(self.quantity, self.maximize)
+        return Goal(self.quantity, self.maximize, self.limits)
 
 
 def _promising(campaign: Campaign, aim: Aim, count: int, report: Report) -> list[Proposal]:
     """The model's best untried points, apart from each other, whose intervals reach past the best run."""
     model = campaign.model()
-    from active_rmi.analysis.optimize.acquisition import distinct, foretold
-    from active_rmi.analysis.optimize.search import Search
+    from active_rmi.analysis.optimize.acquisition import foretold
+    from active_rmi.analysis.optimize.search import Search, distinct
     from active_rmi.analysis.quantities.estimator import Estimator
     from active_rmi.learner.pool import CandidatePool
 
     space = model.data.space
     taken = space.to_unit(run.params for run in campaign.store.runs())
     rng = np.random.default_rng([campaign.config.learner.seed, len(taken)])
-    search = Search(Estimator(model, aim.quantity), maximize=aim.maximize, exploring=False)
+    limits = {limit: Estimator(model, limit.quantity) for limit in aim.limits}
+    search = Search(Estimator(model, aim.quantity), limits, maximize=aim.maximize, exploring=False)
     found = search.run(rng, taken[:0], BREADTH, report)
     hopeful = np.flatnonzero(search.could_win(found) & CandidatePool(space, taken).are_vacant(found.points))
     return [
@@ -166,12 +188,20 @@ def _promising(campaign: Campaign, aim: Aim, count: int, report: Report) -> list
     ]
 
 
+def _designs(campaign: Campaign, aim: Aim) -> tuple[list[Design], list[Design]]:
+    """Of every run, and of those that have completed."""
+    layout = campaign.store.layout
+    designs = [_design(campaign, aim, run, layout) for run in campaign.store.runs()] if layout else []
+    return designs, [design for design in designs if design.simulated is not None]
+
+
 def _design(campaign: Campaign, aim: Aim, run: Run, layout: Layout) -> Design:
     design = _foretold(run) if run.origin == aim.__name__ else Design(run.params)
     if not run.file:
         return replace(design, run=run.id, failure=run.reason)
-    value = aim.quantity.of_run(campaign.store.sample(run), layout)
-    return replace(design, run=run.id, simulated=value)
+    sample = campaign.store.sample(run)
+    limited = {limit.quantity.name: limit.quantity.of_run(sample, layout) for limit in aim.limits}
+    return replace(design, run=run.id, simulated=aim.quantity.of_run(sample, layout), limited=limited)
 
 
 def _foretold(proposal: Proposal) -> Design:

@@ -9,6 +9,7 @@ import numpy as np
 from active_rmi.analysis.lookup import (
     CampaignSource,
     QuantitySource,
+    find_quantities,
     find_quantity,
     layout_of,
     opened,
@@ -86,12 +87,7 @@ def quantities(
     campaign = opened(campaign)
     layout_of(campaign)
     config = override(campaign.config, execution={"workers": workers, "executor": executor})
-    sources = [which] if isinstance(which, str) or callable(which) else list(which)
-    wanted = [find_quantity(config, source) for source in sources or config.quantities]
-    wanted = wanted or [find_quantity(config, None)]
-    names = [quantity.name for quantity in wanted]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"Two quantities are named {twice[0]}. Rename one, or ask for them one at a time.")
+    wanted = find_quantities(config, which) or [find_quantity(config, None)]
     checked = campaign.store.config.space.parse_many(points)
     if len(checked) > MAX_POINTS:
         raise InputError(f"Give at most {MAX_POINTS:,} points at a time, not {len(checked):,}.")

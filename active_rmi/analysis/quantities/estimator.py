@@ -11,8 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from active_rmi.analysis.intervals import RelativeStd, reach
+from active_rmi.analysis.intervals import RelativeStd, nugget, reach
 from active_rmi.analysis.quantities.scalar_gp import ScalarGP
+from active_rmi.data.fields import Fields
 from active_rmi.data.quantity import Quantity
 from active_rmi.errors import InputError
 from active_rmi.learner.model import Model
@@ -21,7 +22,6 @@ from active_rmi.learner.uncertainty.belief import Belief
 # A method with more freedom can win by luck, so its error is compared at this multiple.
 HANDICAPS = {"fields": 1.0, "corrected": 1.05, "direct": 1.1}
 FEWEST_TO_CORRECT = 8
-NUGGETS = np.array([0, 0.03, 0.1, 0.3, 1, 3])
 FEW_RUNS = 2  # over their number, widens an interval: a few chosen runs are unlike new points
 RESOLUTION = 1e-7  # of the quantity's size: fields are float32
 
@@ -53,10 +53,12 @@ class Estimator:
         self._floor = RESOLUTION * np.abs(values).max() + 1e-150
 
         direct, direct_std = self._direct.left_out(runs)
-        seen = np.array([self._of_fields(data.points[run], run) for run in runs])
+        seen = np.array(
+            [self._of_fields(model.fields(data.samples[run].params, self._times, run)) for run in runs]
+        )
         seen = np.where(np.isnan(seen), direct, seen)
         misses = values[runs] - seen
-        self._nugget = _nugget(misses, self._std.left_out)
+        self._nugget = nugget(misses, self._std.left_out)
         std = self._std.left_out + self._nugget
         self.left_out = {"fields": LeftOutErrors(misses, std)}
         if len(runs) >= FEWEST_TO_CORRECT:
@@ -74,19 +76,27 @@ class Estimator:
 
     def predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's value, and the half-width of its 90% interval."""
+        return self.means(points), self.half_widths(points)
+
+    def half_widths(self, points: np.ndarray) -> np.ndarray:
+        direct = self.method == "direct"
+        return self._reach(self.method, self._direct.predict(points)[1] if direct else self._scales(points))
+
+    def means(self, points: np.ndarray) -> np.ndarray:
         if self.method == "direct":
-            return self._with_reach("direct", *self._direct.predict(points))
-        return self.predict_each_way(points)[self.method]
+            return self._direct.predict(points)[0]
+        seen = self._seen(points)
+        if self.method == "fields":
+            return seen
+        return seen + self._scales(points) * self._line(seen)
 
     def predict_each_way(self, points: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         direct, direct_std = self._direct.predict(points)
-        seen = np.array([self._of_fields(point) for point in points])
-        std = self._std(points) + self._nugget
-        seen = np.where(np.isnan(seen), direct, seen)
+        seen, std = self._seen(points), self._scales(points)
         ways = {"fields": (seen, std), "direct": (direct, direct_std)}
         if "corrected" in self.left_out:
             ways["corrected"] = seen + std * self._line(seen), std
-        return {name: self._with_reach(name, *ways[name]) for name in self.left_out}
+        return {name: (ways[name][0], self._reach(name, ways[name][1])) for name in self.left_out}
 
     def rms_error(self, half_widths: np.ndarray) -> float:
         """The root-mean-square error over points with these intervals: no less than on the left-out runs."""
@@ -98,28 +108,27 @@ class Estimator:
     def belief(self, points: np.ndarray) -> Belief:
         return (self._direct if self.method == "direct" else self.model.surrogate).belief(points)
 
-    def _with_reach(self, method: str, mean: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _scales(self, points: np.ndarray) -> np.ndarray:
+        return self._std(points) + self._nugget
+
+    def _reach(self, method: str, scale: np.ndarray) -> np.ndarray:
         errors = self.left_out[method]
         widening = 1 + FEW_RUNS / len(self.values)
-        return mean, widening * reach(errors.misses / errors.scales) * scale + self._floor
+        return widening * reach(errors.misses / errors.scales) * scale + self._floor
 
-    def _of_fields(self, point: np.ndarray, without: int | None = None) -> float:
+    def _seen(self, points: np.ndarray) -> np.ndarray:
+        histories = self.model.histories(self.model.data.space.points(points, clip=False), self._times)
+        seen = np.array(list(map(self._of_fields, histories)))
+        return (
+            np.where(np.isnan(seen), self._direct.predict(points)[0], seen) if np.isnan(seen).any() else seen
+        )
+
+    def _of_fields(self, fields: Fields) -> float:
         """NaN where the predicted fields lack what the quantity looks for, as a blurred front may."""
-        fields = self.model.fields(self.model.data.space.from_unit(point, clip=False), self._times, without)
         try:
             return self.quantity.of(fields, "a prediction")
         except InputError:
             return math.nan
-
-
-def _nugget(misses: np.ndarray, std: np.ndarray) -> float:
-    """The `std` that remains beside a run, where a quantity is rougher than the fields are.
-
-    It is the one under which the misses are likeliest, as draws from Laplace's distribution.
-    """
-    scales = std + NUGGETS[:, None]
-    misfit = np.log((np.abs(misses) / scales).mean(axis=1) + 1e-300) + np.log(scales).mean(axis=1)
-    return float(NUGGETS[misfit.argmin()])
 
 
 def _line(inputs: np.ndarray, targets: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

@@ -2,7 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from active_rmi.analysis.lookup import CampaignSource, QuantitySource, find_quantity, layout_of, opened
+from active_rmi.analysis.lookup import (
+    CampaignSource,
+    QuantitySource,
+    find_quantity,
+    layout_of,
+    opened,
+    space_of,
+)
 from active_rmi.data.progress import Report, silent
 from active_rmi.errors import InputError
 
@@ -24,7 +31,8 @@ def sensitivity(
     Args:
         campaign: A Campaign, or its folder.
         quantity: Its name in the config, `file.py:name`, or a function of the fields. By default, the first.
-        samples: A power of two. It costs so many × (parameters + 2) predictions.
+        samples: A power of two. It costs so many × (parameters + 2) predictions, or about twice
+            that under constraints.
         report: Is told of progress.
     """
     campaign = opened(campaign)
@@ -33,8 +41,8 @@ def sensitivity(
         raise InputError(
             f"The samples must be a power of two from {FEWEST_SAMPLES} to {MOST_SAMPLES}, not {samples}."
         )
-    wanted, model = find_quantity(campaign.config, quantity), campaign.model()
+    wanted, space, model = find_quantity(campaign.config, quantity), space_of(campaign), campaign.model()
     from active_rmi.analysis.quantities.estimator import Estimator
     from active_rmi.analysis.sensitivity.indices import sobol
 
-    return sobol(Estimator(model, wanted), samples, report)
+    return sobol(Estimator(model, wanted), space, samples, report)

@@ -55,6 +55,9 @@ def _learner_plugins(config: Config) -> Iterator[tuple[str, plugins.Kind]]:
     yield config.learner.surrogate, "surrogates"
     for indicator in config.physics.indicators:
         yield indicator, "indicators"
+    for constraint in config.constraints.values():
+        if constraint.function and not constraint.code:
+            yield constraint.function, "constraints"
 
 
 def _users_files(config: Config) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Independent uniform points."""
+"""Independent points from the distributions."""
 
 from active_rmi.learner.menu import Choice, Menu
 

@@ -37,9 +37,11 @@ class PodGP(Surrogate):
             warm = Hyperparameters(**self.state["kernel"]) if self.state else None
             kernel = tune(points, self._gram, warm, self.rng)
             self.state = {"tuned_on": len(data), "kernel": asdict(kernel), "folds": self._folds(kernel)}
+        self._condition()
 
     def restore(self, data: Dataset) -> None:
         self._gram = snapshot_gram(data)
+        self._condition()
 
     def predict(self, point: np.ndarray, selection: Selection) -> np.ndarray:
         return PodGP.estimate(self, point, selection).mean
@@ -73,11 +75,9 @@ class PodGP(Surrogate):
         scale = (shares * self._difficulty[runs]).sum(dim=1)
         return GaussianBelief(torch.outer(scale, scale) * self.gp.covariance(queries), self.gp.noise)
 
-    @cached_property
-    def gp(self) -> ParameterGP:
-        return ParameterGP(
-            torch.as_tensor(self.data.points), self._gram, Hyperparameters(**self.state["kernel"])
-        )
+    def _condition(self) -> None:
+        points = torch.as_tensor(self.data.points)
+        self.gp = ParameterGP(points, self._gram, Hyperparameters(**self.state["kernel"]))
 
     @cached_property
     def _difficulty(self) -> Tensor:

@@ -36,7 +36,8 @@ def assess(model: Model, seed: int) -> Assessment:
     estimates, of_mean, of_nearest = _probed(model, points[probes])
     mean, varied = float(estimates.mean() * std.mean() / std[probes].mean()), bool(data.varying.any())
     bound, headline = None, dict[str, Any]()
-    if varied and len(data) >= FEWEST_RUNS_FOR_A_BOUND and len(validation.errors) >= FEWEST_VALIDATED:
+    enough = len(data) >= FEWEST_RUNS_FOR_A_BOUND and len(validation.errors) >= FEWEST_VALIDATED
+    if varied and enough and not len(data.space.untried(data.points, 1)):
         shape = estimates / estimates.mean()
         sampling = (shape - std[probes] / std[probes].mean()).var() / len(probes) + shape.var() / len(std)
         bound = mean * _margin(validation, len(data), shape.std(), sampling)

@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 
 from active_rmi.data.fields import Layout
-from active_rmi.data.space import Params, Space
+from active_rmi.data.parameter import Parameter
+from active_rmi.data.space import Params, Space, written
 from active_rmi.viz.forms import Extent, Form, Raster
 
 # Lightness is even along each of these, and on each side of the diverging one's middle.
@@ -45,9 +46,8 @@ def digits(values: Iterable[float]) -> int:
     return next((n for n in range(least, 17) if len({f"{v:.{n}g}" for v in distinct}) == len(distinct)), 17)
 
 
-def setting(name: str, value: float, units: Mapping[str, str], precision: int) -> str:
-    number = value if isinstance(value, int) else f"{value:.{precision}g}"
-    return plain(f"{name} = {number} {units.get(name, '')}".rstrip())
+def setting(name: str, value: float | str, units: Mapping[str, str], precision: int) -> str:
+    return plain(f"{name} = {written(value, precision)} {units.get(name, '')}".rstrip())
 
 
 def describe_times(times: Iterable[float], units: Mapping[str, str]) -> list[str]:
@@ -77,9 +77,14 @@ def describe_number(value: float, std: float | None = None, beside: Iterable[flo
     return f"{middle}\n90%: {low} to {high}"
 
 
+def parameter_digits(space: Space) -> dict[str, int]:
+    numbers = {name: p for name, p in space.parameters.items() if isinstance(p, Parameter)}
+    return {name: ALONE_DIGITS if p.is_fixed else digits([p.low, p.high]) for name, p in numbers.items()}
+
+
 def describe_point(params: Params, units: Mapping[str, str], space: Space | None = None) -> str:
     """With its `space`, a value has just the digits that place it between its bounds."""
-    precisions = {name: digits([p.low, p.high]) for name, p in space.parameters.items()} if space else {}
+    precisions = parameter_digits(space) if space else {}
     return ", ".join(
         setting(name, value, units, precisions.get(name, ALONE_DIGITS)) for name, value in params.items()
     )

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from active_rmi.config import Config
+from active_rmi.data.parameter import Categorical
 from active_rmi.data.run import Run, State
 from active_rmi.viz.pictures import style
 from active_rmi.viz.pictures.panels import tick_bins, wrapped
@@ -57,7 +58,8 @@ def learning_curve(findings: Findings) -> Figure:
 
 
 def points(runs: Sequence[Run], config: Config) -> Figure:
-    names = config.space.names
+    space = config.space
+    names = space.free or space.names
     pairs: list[tuple[str | None, str]] = [(None, name) for name in names[:MOST_PANELS]]
     if 1 < len(names) <= PAIRED_PARAMETERS:
         pairs = list(combinations(names, 2))
@@ -65,8 +67,8 @@ def points(runs: Sequence[Run], config: Config) -> Figure:
     size = 26 if len(runs) <= 100 else 8
     for axes, (across, up) in zip(grid, pairs, strict=True):
         for name, (members, look) in _groups(runs).items():
-            xs = [run.params[across] if across else run.id for run in members]
-            ys = [run.params[up] for run in members]
+            xs = _along(across, members, config) if across else [run.id for run in members]
+            ys = _along(up, members, config)
             axes.scatter(xs, ys, size, label=name, clip_on=False, rasterized=len(runs) > CROWD, **look)
         _parameter_axis(axes, "y", up, config)
         if across:
@@ -96,12 +98,14 @@ def scores(runs: Sequence[Run]) -> Figure | None:
 def error_map(sections: Sequence[Section], runs: Sequence[Run], config: Config) -> Figure:
     space = config.space
     figure, grid = _grid(len(sections), height=2.9)
-    norm = Normalize(100 * min(s.errors.min() for s in sections), 100 * max(s.errors.max() for s in sections))
+    norm = Normalize(
+        100 * min(np.nanmin(s.errors) for s in sections), 100 * max(np.nanmax(s.errors) for s in sections)
+    )
     for axes, section in zip(grid, sections, strict=True):
         names = [space.names[axis] for axis in section.axes]
         values = [
-            [space.parameters[name].from_unit(step) for step in steps]
-            for name, steps in zip(names, section.steps, strict=True)
+            p.indices(steps) if isinstance(p, Categorical) else p.values(steps)
+            for p, steps in zip(map(space.parameters.__getitem__, names), section.steps, strict=True)
         ]
         if len(names) == 1:
             axes.plot(values[0], 100 * section.errors, color=style.BLUE)
@@ -111,14 +115,13 @@ def error_map(sections: Sequence[Section], runs: Sequence[Run], config: Config) 
             _parameter_axis(axes, "y", names[1], config)
         _parameter_axis(axes, "x", names[0], config)
         for state, marker, colour in ((State.COMPLETED, "o", "white"), (State.FAILED, "X", style.SKY)):
-            ended = [run.params for run in runs if run.state is state]
-            xs, *ys = ([params[name] for params in ended] for name in names)
+            xs, *ys = (_along(name, [run for run in runs if run.state is state], config) for name in names)
             look: dict = {"edgecolors": style.INK, "linewidths": 0.5, "rasterized": len(runs) > CROWD}
             size = 20 if len(runs) <= 100 else 4
             axes.scatter(
                 xs, ys[0] if ys else [0] * len(xs), size, colour, marker=marker, clip_on=False, **look
             )
-    if space.dimension > 1:
+    if len(sections[0].axes) > 1:
         figure.colorbar(grid[0].collections[0], ax=grid, label=f"estimated {ERROR_LABEL}", pad=0.02)
     return figure
 
@@ -169,11 +172,18 @@ def _grid(count: int, height: float = 2.6) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
+def _along(name: str, runs: Sequence[Run], config: Config) -> list[float]:
+    space = config.space
+    return [space.numbers({name: run.params[name]})[0] for run in runs]
+
+
 def _parameter_axis(axes: Axes, which: str, name: str, config: Config) -> None:
     parameter, axis = config.parameters[name], axes.xaxis if which == "x" else axes.yaxis
-    limits = [parameter.from_unit(unit, clip=False) for unit in (0, 1)]
-    if parameter.integer:
-        limits = [parameter.low - 0.5, parameter.high + 0.5]
+    if isinstance(parameter, Categorical):
+        axis.set_ticks(range(parameter.size), parameter.choices)
+        axes.set(**{f"{which}label": wrapped(plain(name)), f"{which}lim": (-0.5, parameter.size - 0.5)})
+        return
+    limits = None if parameter.is_fixed else parameter.limits
     axes.set(
         **{
             f"{which}scale": parameter.scale,

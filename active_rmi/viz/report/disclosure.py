@@ -23,7 +23,12 @@ PACKAGES = ("active-rmi", "numpy", "scipy", "torch", "botorch", "gpytorch", "kor
 class Disclosure:
     def __init__(self, config: Config) -> None:
         self._settings = dict(_settings(config.model_dump(mode="json")))
-        self._left_out: tuple[str, ...] = ("parameters.", "simulator.folder", "simulator.code")
+        self._left_out: tuple[str, ...] = (
+            "parameters.",
+            "constraints.",
+            "simulator.folder",
+            "simulator.code",
+        )
         if config.learner.surrogate != "generator":
             self._left_out += ("learner.generator.",)
         private = [value for key, value in self._settings.items() if PRIVATE.search(key)]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from active_rmi.data.parameter import Categorical
 from active_rmi.data.space import Space
 from active_rmi.workflows.evaluation.scores import SAME_POINT
 
@@ -24,8 +25,8 @@ class Section:
     """A line or a plane. Its axes are parameters, by their place in the space."""
 
     axes: tuple[int, ...]
-    steps: list[np.ndarray]  # along each, in the unit cube
-    errors: np.ndarray  # one axis for each
+    steps: list[np.ndarray]  # the positions along each
+    errors: np.ndarray  # one axis for each, and NaN outside the constraints
 
 
 def error_map(model: "Model") -> list[Section]:
@@ -43,24 +44,29 @@ def error_map(model: "Model") -> list[Section]:
     def section(axes: tuple[int, ...], count: int) -> Section:
         steps = [_steps(space, axis, count) for axis in axes]
         grids = np.meshgrid(*steps, indexing="ij")
-        points = np.tile(space.to_unit([space.centre]), (grids[0].size, 1))
-        points[:, axes] = np.stack(grids, axis=-1).reshape(len(points), -1)
+        positions = np.tile(space.positions(space.to_unit([space.centre])), (grids[0].size, 1))
+        positions[:, axes] = np.stack(grids, axis=-1).reshape(len(positions), -1)
+        feasible = space.is_feasible(space.rows(positions))
+        points, errors = space.rows(positions[feasible]), np.full(len(positions), np.nan)
         nearness = (cdist(points, probes) ** 2 + 1e-3) ** -1.5
-        errors = _gp_std(model, points) ** power * (nearness @ estimates) / (nearness @ stds)
+        errors[feasible] = _gp_std(model, points) ** power * (nearness @ estimates) / (nearness @ stds)
         return Section(axes, steps, errors.reshape(grids[0].shape))
 
-    if space.dimension == 1:
-        return [section((0,), LINE_STEPS)]
-    mapped = list(range(space.dimension))
+    mapped = list(map(space.names.index, space.free)) or [0]
+    if len(mapped) == 1:
+        return [section((mapped[0],), LINE_STEPS)]
     if len(mapped) > MAPPED_PARAMETERS:
-        mapped.sort(key=lambda axis: -np.ptp(section((axis,), SWEEP_STEPS).errors))
+        mapped.sort(key=lambda axis: -np.nanstd(section((axis,), SWEEP_STEPS).errors))
     count = PLANE_STEPS if len(mapped) > 2 else 2 * PLANE_STEPS
     return [section(pair, count) for pair in combinations(sorted(mapped[:MAPPED_PARAMETERS]), 2)]
 
 
 def _steps(space: Space, axis: int, count: int) -> np.ndarray:
-    parameter = space.parameters[space.names[axis]]
-    return np.unique([parameter.to_unit(parameter.from_unit(unit)) for unit in np.linspace(0, 1, count)])
+    """The centre is among them, so that some point of every section is feasible."""
+    parameter = space.parameters[name := space.names[axis]]
+    if isinstance(parameter, Categorical):
+        return parameter.positions(parameter.choices)
+    return np.unique(parameter.positions([*parameter.values(np.linspace(0, 1, count)), space.centre[name]]))
 
 
 def _gp_std(model: "Model", points: np.ndarray) -> np.ndarray:

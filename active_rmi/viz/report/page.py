@@ -21,8 +21,8 @@ from active_rmi.io.atomic import publishing
 from active_rmi.store import Store
 from active_rmi.viz.forms import extents
 from active_rmi.viz.pictures.panels import drawing
-from active_rmi.viz.pictures.style import describe_point, digits, label, percent, with_components
-from active_rmi.viz.report import charts
+from active_rmi.viz.pictures.style import describe_point, label, parameter_digits, percent, with_components
+from active_rmi.viz.report import charts, quantities
 from active_rmi.viz.report.comparison import MOST_FIELDS, comparison
 from active_rmi.viz.report.curve import FEWEST_TO_REFIT
 from active_rmi.viz.report.disclosure import Disclosure, versions
@@ -82,6 +82,13 @@ def write_report(
             failures[disclosure.scrubbed(run.reason)].append(run)
     with drawing():
         figures = _figures(findings, status.runs, store) if findings else {}
+        if findings:
+            measured, unmeasured = quantities.find_all(campaign.config, findings.model, progress)
+            figures |= {
+                "quantities": measured,
+                "quantity_chart": _embedded(quantities.chart(measured)),
+                "unmeasured": {name: disclosure.scrubbed(reason) for name, reason in unmeasured.items()},
+            }
         if status.runs:
             figures |= {
                 "points": _embedded(charts.points(status.runs, config)),
@@ -107,7 +114,8 @@ def write_report(
         most_fields=MOST_FIELDS,
         config=config,
         folder=shlex.quote(str(store.folder)),
-        formats={name: f"%.{digits([p.low, p.high]) + 2}g" for name, p in config.parameters.items()},
+        formats=dict.fromkeys(config.parameters, "%s")
+        | {name: f"%.{count + 2}g" for name, count in parameter_digits(config.space).items()},
         status=status,
         findings=findings,
         origins=Counter(run.origin for run in status.runs),

@@ -7,7 +7,7 @@ from bokeh.models import CustomJS
 from bokeh.models.widgets.inputs import Select, TextInput
 from bokeh.models.widgets.sliders import Slider
 
-from active_rmi.data.space import Parameter
+from active_rmi.data.parameter import Categorical, Parameter
 from active_rmi.viz.forms import is_trace, slice_stops, usual_slice
 from active_rmi.viz.pictures.style import digits, label
 from active_rmi.viz.viewer.scenes import Query, Stage
@@ -52,11 +52,24 @@ class Controls:
             self.widgets += self._time.widgets
         self._positions: dict[str, Number] = {}
         self._axis = self._add_slice(start)
-        self._parameters = {}
-        for name, parameter in stage.space.parameters.items():
-            values, title = stops(parameter), label(name, stage.units)
-            self._parameters[name] = Number(f"parameter:{name}", title, values, len(values) // 2, start)
-        self.widgets += [widget for number in self._parameters.values() for widget in number.widgets]
+        self._parameters: dict[str, Number | Select] = {}
+        for name, usual in stage.space.centre.items():
+            parameter, key, title = (
+                stage.space.parameters[name],
+                f"parameter:{name}",
+                label(name, stage.units),
+            )
+            if isinstance(parameter, Categorical):
+                choices: list = parameter.choices
+                chosen = start[key] if start.get(key) in choices else usual
+                self._parameters[name] = Select(
+                    title=title, options=choices, value=chosen, width=WIDTH, name=key
+                )
+                self.widgets.append(self._parameters[name])
+            else:
+                values = stops(parameter)
+                self._parameters[name] = number = Number(key, title, values, _nearest(values, usual), start)
+                self.widgets += number.widgets
         self._inputs: list = [widget for widget in self.widgets if not isinstance(widget, Slider)]
         keep = CustomJS(args={"inputs": self._inputs}, code=KEEP_IN_ADDRESS)
         for widget in self._inputs:
@@ -140,14 +153,14 @@ class Number:
 
 def stops(parameter: Parameter) -> list[float]:
     """Values that are exactly what their labels say."""
-    exact = sorted({parameter.from_unit(unit) for unit in np.linspace(0, 1, STEPS + 1)})
-    if parameter.integer:
+    exact = np.unique(parameter.values(np.linspace(0, 1, STEPS + 1))).tolist()
+    if parameter.integer or parameter.is_fixed:
         return exact
     precision = digits(exact)
     return [min(max(float(f"{value:.{precision}g}"), parameter.low), parameter.high) for value in exact]
 
 
-def _nearest(values: Sequence[float], text: str) -> int:
+def _nearest(values: Sequence[float], text: str | float) -> int:
     try:
         return int(np.abs(np.array(values) - float(text)).argmin())
     except ValueError:

@@ -15,7 +15,7 @@ from active_rmi.data.run import Run, point_key
 from active_rmi.data.sample import Sample
 from active_rmi.data.space import Params
 from active_rmi.errors import InputError, OutputError
-from active_rmi.io.professor import read_file, read_point, run_files
+from active_rmi.io.professor import find_runs, read_file, read_frames, run_files
 from active_rmi.store import Store
 from active_rmi.store.catalog import Stamp, stamp
 
@@ -30,7 +30,7 @@ def completed(store: Store, runs: Iterable[Run]) -> list[Sample]:
 
 
 def stored_runs(folder: Path | str, config: Config) -> list[Sample]:
-    """The runs of a campaign's folder, or of one in Professor's layout: one for each distinct point."""
+    """The runs of a campaign's folder, or of one in Professor's layout: one for each feasible point."""
     store = Store(folder)
     if store.exists():
         runs = [
@@ -38,9 +38,14 @@ def stored_runs(folder: Path | str, config: Config) -> list[Sample]:
             for s in completed(store, store.runs())
         ]
     else:
-        runs = [_foreign(file, config) for file in run_files(store.folder)]
+        found, unusable = find_runs(run_files(store.folder), config.space)
+        for file, error in unusable.items():
+            raise InputError(f"{file} cannot be used: {error}.")
+        runs = [_foreign(params, tuple(files), by_frame, config) for params, files, by_frame in found]
     if not runs:
         raise InputError(f"{folder} holds no runs: it should be a campaign, or a folder of HDF5 files.")
+    if not (runs := [run for run in runs if not config.space.broken(run.params)]):
+        raise InputError(f"Every run in {folder} breaks a constraint.")
     return list({point_key(run.params): run for run in runs}.values())
 
 
@@ -56,7 +61,7 @@ def check_fit(runs: Iterable[Sample], layout: Layout) -> None:
 
 
 def random_points(config: Config, count: int) -> list[Params]:
-    """Uniform points that are the same each time. More of them begin with the fewer."""
+    """Points from the distributions, which are the same each time. More of them begin with the fewer."""
     check_count(count)
     return list({point_key(point): point for point in config.space.random(count, HELD_OUT_SEED)}.values())
 
@@ -66,22 +71,20 @@ def check_count(count: int) -> None:
         raise InputError(f"Hold out 2 to {MAX_HELD_OUT:,} runs, not {count}.")
 
 
-def _foreign(file: Path, config: Config) -> Sample:
+def _foreign(params: Params, files: tuple[Path, ...], by_frame: bool, config: Config) -> Sample:
     """It is checked whole now, and read whole again whenever some of it is wanted."""
+    source = files, by_frame, config.output.model_dump_json(), tuple(map(stamp, files))
     try:
-        sample = Sample.of(
-            read_point(file, config.space)[0], _whole(file, config.output.model_dump_json(), stamp(file))
-        )
+        return replace(Sample.of(params, _whole(*source)), read=partial(_frames, source))
     except OutputError as error:
-        raise InputError(f"{file} cannot be used: {error}.") from error
-    return replace(sample, read=partial(_frames, file, config.output.model_dump_json()))
+        raise InputError(f"{files[0]} cannot be used: {error}.") from error
 
 
-def _frames(file: Path, output: str, frames: np.ndarray) -> np.ndarray:
-    return _whole(file, output, stamp(file)).flat[frames]
+def _frames(source: tuple, frames: np.ndarray) -> np.ndarray:
+    return _whole(*source).flat[frames]
 
 
 @lru_cache(maxsize=1)
-def _whole(file: Path, output: str, version: Stamp) -> Fields:
+def _whole(files: tuple[Path, ...], by_frame: bool, output: str, versions: tuple[Stamp, ...]) -> Fields:
     settings = Output.model_validate_json(output)
-    return read_arrays(read_file(file, settings), settings)
+    return read_arrays(read_frames(files, settings) if by_frame else read_file(files[0], settings), settings)

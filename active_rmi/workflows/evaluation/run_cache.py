@@ -38,9 +38,8 @@ def open_cache(folder: Path, config: Config) -> Store:
 
 
 def cached_id(params: Params) -> int:
-    return int(
-        hashlib.sha256(repr([float(value) for value in point_key(params)]).encode()).hexdigest()[:15], 16
-    )
+    values = [value if isinstance(value, str) else float(value) for value in point_key(params)]
+    return int(hashlib.sha256(repr(values).encode()).hexdigest()[:15], 16)
 
 
 def reserve(cache: Store, params: Params) -> bool:

@@ -1,5 +1,6 @@
 """Scores a campaign against held-out runs."""
 
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from active_rmi.config import Config
@@ -9,7 +10,14 @@ from active_rmi.data.sample import Sample
 from active_rmi.errors import InputError
 from active_rmi.simulation import check_simulator
 from active_rmi.store import Store, claimed
-from active_rmi.workflows.evaluation.held_out import HeldOut, check_fit, completed, random_points, stored_runs
+from active_rmi.workflows.evaluation.held_out import (
+    MAX_HELD_OUT,
+    HeldOut,
+    check_fit,
+    completed,
+    random_points,
+    stored_runs,
+)
 from active_rmi.workflows.evaluation.run_cache import open_cache, simulate_all
 from active_rmi.workflows.placement import open_checked
 
@@ -37,8 +45,12 @@ def unseen_runs(
         if isinstance(held_out, int)
         else stored_runs(held_out, config)
     )
-    distances = cdist(config.space.to_unit(run.params for run in runs), model.data.points).min(axis=1)
-    unseen = [run for run, distance in zip(runs, distances, strict=True) if distance > SAME_POINT]
+    rows = model.data.space.to_unit(run.params for run in runs)
+    wanted = cdist(rows, model.data.points).min(axis=1) > SAME_POINT
+    if held_out == store.folder / "held-out":  # it may also hold draws from an earlier distribution
+        drawn = model.data.space.to_unit(random_points(config, min(4 * len(runs), MAX_HELD_OUT)))
+        wanted &= cdist(rows, drawn).min(axis=1) <= SAME_POINT
+    unseen = list(compress(runs, wanted))
     if not unseen:
         raise InputError(
             "None of those runs is held out: the campaign has learned from them all, or they failed."

@@ -1,6 +1,8 @@
-"""The runs among a user's data, and reading them on every core."""
+"""The runs among a user's data, and converting them to results on every core."""
 
-import time
+import multiprocessing
+import os
+import re
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Future
@@ -8,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError, parse
 
 import numpy as np
 
@@ -19,15 +20,18 @@ from active_rmi.data.space import Params
 from active_rmi.data.threads import available_cores
 from active_rmi.errors import ActiveRmiError, OutputError
 from active_rmi.io import professor
+from active_rmi.io.runfile import write_run
 from active_rmi.simulation import has_reader, load_reader
 from active_rmi.simulators.readers import by_name
 from active_rmi.workflows.exchange.external import ANSWER_SHARE
 
-WORTH_WORKERS = 5.0  # seconds of reading that are left: a worker takes a second or two to start
 IN_FLIGHT_BYTES = 2e9
+FEWEST_FOR_WORKERS = 8  # runs
+# The files that list others, and how: by an attribute, or in XDMF as "file.h5:/dataset".
+LISTING = re.compile(r"\.(pvd|pvt.|vtmb?|xdmf|xmf)", re.IGNORECASE)
+LISTED = re.compile(r'\b(?:file|Source|href)="([^"]+)"|>\s*([^<>:]+):/')
 
 Columns = Sequence[str] | None  # the parameters in the order of files that do not name them
-Result = Fields | str | OutputError  # a run, why it failed, or why it cannot be read
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,19 @@ class Entry:
         assert self.path is not None
         if self.path.is_dir():
             return sorted(filter(Path.is_file, self.path.rglob("*")))
-        with suppress(ParseError):
-            if self.path.suffix.lower() == ".pvd":
-                listed = (self.path.parent / own.get("file", "") for own in parse(self.path).iter("DataSet"))
-                return [self.path, *filter(Path.is_file, listed)]
-        return self.frames or [self.path]
+        return self.frames or _with_listed(self.path)
+
+
+@dataclass(frozen=True)
+class Converted:
+    """A result that waits in a scratch folder."""
+
+    file: Path
+    kind: str  # of its domain
+    content: str  # changes whenever its point or its values do
+
+
+Result = Converted | str | OutputError  # a run, why it failed, or why it cannot be read
 
 
 def read_entry(entry: Entry, config: Config, columns: Columns) -> Fields:
@@ -89,44 +101,50 @@ def read_output(path: Path, config: Config) -> Mapping[str, Any]:
         raise OutputError(f"{type(error).__name__}: {error}") from error
 
 
-def read_in_order(entries: Sequence[Entry], config: Config, columns: Columns) -> Iterator[Result]:
-    """Once reading proves slow, other processes read a few runs ahead."""
-    for done, entry in enumerate(entries, start=1):
-        began = time.monotonic()
-        result = _result(entry, config, columns)
-        left = (time.monotonic() - began) * (len(entries) - done)
-        workers = (
-            min(available_cores(), int(IN_FLIGHT_BYTES // result.values.nbytes))
-            if isinstance(result, Fields)
-            else 1
-        )
-        yield result
-        if done > 1 and left > WORTH_WORKERS and workers > 1:  # the first also loads libraries
-            yield from _read_by_workers(entries[done:], config, columns, workers)
-            return
-
-
-def _read_by_workers(
-    entries: Sequence[Entry], config: Config, columns: Columns, workers: int
+def convert_in_order(
+    entries: Sequence[Entry], config: Config, columns: Columns, folder: Path, run_bytes: int
 ) -> Iterator[Result]:
+    """Other processes work a few runs ahead, as many as fit in memory at `run_bytes` each."""
+    jobs = [(entry, config, columns, folder / f"{place}.h5") for place, entry in enumerate(entries)]
+    workers = min(available_cores(), int(IN_FLIGHT_BYTES // max(run_bytes, 1)))
+    if workers < 2 or len(jobs) < FEWEST_FOR_WORKERS:
+        yield from (_converted(*job) for job in jobs)
+        return
     from joblib.externals.loky import ProcessPoolExecutor  # which does not run the user's script again
 
-    pool, ahead = ProcessPoolExecutor(workers), deque[Future[Result]]()
+    # A fork has the libraries loaded already. A user's reader may hold threads, which would not survive one.
+    own_reader = has_reader(config) and any(entry.path and entry.path.is_dir() for entry in entries)
+    pool = ProcessPoolExecutor(workers, context=None if own_reader else multiprocessing.get_context("fork"))
+    ahead = deque[Future[Result]]()
     try:
-        for place in range(len(entries)):
-            for later in entries[place + len(ahead) : place + workers + 1]:
-                ahead.append(pool.submit(_result, later, config, columns))
+        for place in range(len(jobs)):
+            for job in jobs[place + len(ahead) : place + 2 * workers]:
+                ahead.append(pool.submit(_converted, *job))
             yield ahead.popleft().result()
     except BrokenExecutor as error:
         raise ActiveRmiError(
             f"A reader crashed at or just after {entries[place].label}. The runs before it are imported."
         ) from error
     finally:
-        pool.shutdown(kill_workers=True)
+        pool.shutdown(kill_workers=bool(ahead))
 
 
-def _result(entry: Entry, config: Config, columns: Columns) -> Result:
+def _converted(entry: Entry, config: Config, columns: Columns, file: Path) -> Result:
+    if entry.failure:
+        return entry.failure
     try:
-        return entry.failure or read_entry(entry, config, columns)
+        fields = read_entry(entry, config, columns)
     except OutputError as error:
         return error
+    checksum = write_run(file, entry.params, fields, config.units, config.space)
+    return Converted(file, fields.layout.domain.kind, f"{entry.params} {fields.layout.digest} {checksum}")
+
+
+def _with_listed(file: Path, depth: int = 2) -> list[Path]:
+    if not (depth and LISTING.fullmatch(file.suffix)):
+        return [file]
+    names = dict.fromkeys(
+        "".join(found).strip() for found in LISTED.findall(file.read_text("utf-8", "replace"))
+    )
+    listed = filter(os.path.isfile, (file.parent / name for name in names))
+    return [file, *(part for own in listed for part in _with_listed(own, depth - 1))]

@@ -28,7 +28,8 @@ def export(store: Store, folder: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     for file, sample in wanted.items():
         if marks.get(file) != (mark := f"{sample.key} {layout.digest}"):
-            write_run(file, sample.params, _on(layout, sample), store.config.units, exported_from=mark)
+            fields, config = _on(layout, sample), store.config
+            write_run(file, sample.params, fields, config.units, config.space, exported_from=mark)
     with publishing(folder / FILE_LIST) as draft:
         lines = (f"{file.name} {frame}\n" for file in wanted for frame in range(len(layout.t)))
         draft.write_text("".join(lines), encoding="utf-8")

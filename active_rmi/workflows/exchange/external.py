@@ -1,8 +1,11 @@
 """Records results that were simulated elsewhere, and recognises the points that a campaign has already."""
 
+from pathlib import Path
+
 import numpy as np
 
 from active_rmi.data.fields import Fields
+from active_rmi.data.parameter import Parameter
 from active_rmi.data.run import Proposal, Run
 from active_rmi.data.space import Params, Space
 from active_rmi.store import RawOutput, Store
@@ -16,9 +19,7 @@ class ExternalResults:
     def __init__(self, store: Store, space: Space) -> None:
         self._store, self._space = store, space
         self._runs = store.runs()
-        self._values = np.array([list(run.params.values()) for run in self._runs]).reshape(
-            -1, space.dimension
-        )
+        self._values = np.reshape([space.numbers(run.params) for run in self._runs], (-1, len(space.names)))
         self._units = space.to_unit(run.params for run in self._runs)
         self._suggested = np.array([_awaits_answer(run) for run in self._runs], dtype=bool)
 
@@ -34,12 +35,12 @@ class ExternalResults:
     def record(
         self,
         params: Params,
-        outcome: Fields | str,
+        outcome: Fields | Path | str,
         origin: str,
         raw: RawOutput | None = None,
         over: Run | None = None,
     ) -> Run:
-        """Store fields, or the reason for a failure. A point that nobody asked for costs no budget.
+        """Store fields, a result's file or why it failed. A point that nobody asked for costs no budget.
 
         Args:
             params: Where it was simulated.
@@ -57,7 +58,10 @@ class ExternalResults:
             run = self._store.run(run.id)
         if not same:
             run = self._store.move(run, params)
-            self._values[index], self._units[index] = list(params.values()), self._space.to_unit([params])
+            self._values[index], self._units[index] = (
+                self._space.numbers(params),
+                self._space.to_unit([params]),
+            )
         if isinstance(outcome, str):
             self._store.new_attempt(run.id).fail(outcome)
         else:
@@ -65,14 +69,17 @@ class ExternalResults:
                 attempt = self._store.new_attempt(run.id)
             if raw:
                 attempt.keep_raw_output(raw)
-            self._store.publish(run, outcome)
+            if isinstance(outcome, Path):
+                outcome.replace(self._store.result(run.id))
+            else:
+                self._store.publish(run, outcome)
         run = self._runs[index] = self._store.run(run.id)
         self._suggested[index] = _awaits_answer(run)
         return run
 
     def _add(self, proposal: Proposal) -> int:
         self._runs.append(self._store.add(proposal))
-        self._values = np.vstack([self._values, list(proposal.params.values())])
+        self._values = np.vstack([self._values, self._space.numbers(proposal.params)])
         self._units = np.vstack([self._units, self._space.to_unit([proposal.params])])
         self._suggested = np.append(self._suggested, False)
         return len(self._runs) - 1
@@ -83,7 +90,7 @@ class ExternalResults:
         near = np.flatnonzero(np.abs(self._units[:, 0] - unit[0]) <= ANSWER_SHARE)
         near = near[np.abs(self._units[near] - unit).max(axis=1).argsort(kind="stable")]
         distances = np.abs(self._units[near] - unit).max(axis=1)
-        close = np.isclose(self._values[near], list(params.values()), rtol=FLOAT32_ROUNDING, atol=0)
+        close = np.isclose(self._values[near], self._space.numbers(params), rtol=FLOAT32_ROUNDING, atol=0)
         same = close.all(axis=1) & (distances <= SAME_SHARE)
         return near[same].tolist(), near[self._suggested[near] & (distances <= ANSWER_SHARE)].tolist()
 
@@ -100,9 +107,10 @@ def _awaits_answer(run: Run) -> bool:
 
 def within_bounds(params: Params, space: Space) -> Params:
     """The point, with any value that float32 has rounded past its bound put back."""
-    mended = {}
+    mended = dict(params)
     for name, parameter in space.parameters.items():
-        nearest = min(max(params[name], parameter.low), parameter.high)
-        rounded = 0 < abs(nearest - params[name]) <= FLOAT32_ROUNDING * abs(nearest)
-        mended[name] = nearest if rounded and not parameter.integer else params[name]
+        if isinstance(parameter, Parameter) and not parameter.integer:
+            nearest = min(max(params[name], parameter.low), parameter.high)
+            if abs(nearest - params[name]) <= FLOAT32_ROUNDING * abs(nearest):
+                mended[name] = nearest
     return mended

@@ -1,9 +1,11 @@
 """Brings in runs from a folder in Professor's layout, or from a table of points and run folders."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +15,9 @@ from active_rmi.data.common_layout import check_kind, on_own_layout
 from active_rmi.data.fields import Fields, Layout
 from active_rmi.data.progress import Report
 from active_rmi.data.run import Run, State
-from active_rmi.data.sample import Sample
 from active_rmi.errors import InputError, OutputError
 from active_rmi.io import professor
-from active_rmi.io.atomic import read_json, write_json
+from active_rmi.io.atomic import read_json, scratch_folder, write_json
 from active_rmi.io.runfile import read_fields
 from active_rmi.io.sources import digest, stamp
 from active_rmi.io.table import FAILURE_HEADING, Row, read_points
@@ -25,7 +26,7 @@ from active_rmi.simulators.readers.by_name import is_output
 from active_rmi.store import RawOutput, Store
 from active_rmi.store.catalog import DamagedResult, checked
 from active_rmi.store.repair import is_damaged, is_truncated
-from active_rmi.workflows.exchange.entries import Entry, read_entry, read_in_order
+from active_rmi.workflows.exchange.entries import Converted, Entry, convert_in_order, read_entry
 from active_rmi.workflows.exchange.external import ExternalResults, within_bounds
 
 PATH_HEADINGS = ("folder", "run folder", "run_folder", "directory", "dir", "workdir", "path", "file", "run")
@@ -67,12 +68,8 @@ class Importer:
 
     def first_layout(self) -> Layout | None:
         """That of the first run which can be used, to tell the sizes by. With none, there is no campaign."""
-        for entry in self._entries:
-            try:
-                if not entry.failure:
-                    return on_own_layout(self._fields(entry).layout, self._config.output)
-            except OutputError as error:
-                self._reject(entry.label, error)
+        if own := self._first_run_layout:
+            return on_own_layout(own, self._config.output)
         if self._store.exists() and any(entry.failure for entry in self._entries):
             return None
         raise self._nothing_usable()
@@ -122,27 +119,24 @@ class Importer:
         kind = layout.domain.kind if (layout := self._store.layout) else None
         written: dict[str, Run] = {}
         contents: set[str] = set()
+        size = 8 * math.prod(own.shape) if (own := self._first_run_layout) else 0
         new = [e for e in self._entries if e.label not in outcome.rejected and e.label not in self._known]
-        for done, (entry, result) in enumerate(
-            zip(new, read_in_order(new, self._config, self._columns), strict=True)
-        ):
-            report("Runs", done, len(new))
-            try:
-                if isinstance(result, OutputError):
-                    raise result
-                if isinstance(result, Fields):
-                    check_kind(result.layout.domain.kind, kind or result.layout.domain.kind)
-                    if (key := Sample.of(entry.params, result).key) in contents:  # listed twice
-                        self._known.add(entry.label)
-                        continue
-                    contents.add(key)
-                over = self._replacing.get(entry.label)
-                run = written[entry.label] = external.record(
-                    entry.params, result, "imported", self._raw(entry), over
-                )
-                write_json(self._store.result(run.id).with_name(SOURCE_FILE), _source(entry))
-            except OutputError as error:
-                self._reject(entry.label, error)
+        with scratch_folder(self._store.folder / "imported") as folder:
+            results = convert_in_order(new, self._config, self._columns, folder, size)
+            for done, (entry, result) in enumerate(zip(new, results, strict=True)):
+                report("Runs", done, len(new))
+                try:
+                    if isinstance(result, OutputError):
+                        raise result
+                    if isinstance(result, Converted):
+                        check_kind(result.kind, kind or result.kind)
+                        if result.content in contents:  # listed twice
+                            self._known.add(entry.label)
+                            continue
+                        contents.add(result.content)
+                    written[entry.label] = self._record(entry, result, external)
+                except OutputError as error:
+                    self._reject(entry.label, error)
         unfit = self._store.review()
         for label, run in written.items():
             if run.id in unfit:
@@ -155,6 +149,25 @@ class Importer:
         if not (outcome.added or outcome.replaced or outcome.known):
             raise self._nothing_usable()
         return outcome
+
+    @cached_property
+    def _first_run_layout(self) -> Layout | None:
+        for entry in self._entries:
+            try:
+                if not (entry.failure or entry.label in self._known):
+                    on_own_layout(layout := self._fields(entry).layout, self._config.output)
+                    return layout
+            except OutputError as error:
+                self._reject(entry.label, error)
+        return None
+
+    def _record(self, entry: Entry, result: Converted | str, external: ExternalResults) -> Run:
+        outcome = result.file if isinstance(result, Converted) else result
+        run = external.record(
+            entry.params, outcome, "imported", self._raw(entry), self._replacing.get(entry.label)
+        )
+        write_json(self._store.result(run.id).with_name(SOURCE_FILE), _source(entry))
+        return run
 
     def _note_failure(self, entry: Entry, runs: list[Run]) -> None:
         if completed := next((run for run in runs if run.file), None):
@@ -188,18 +201,15 @@ class Importer:
         files = professor.run_files(self._source) if whole else [self._source]
         if not files:
             raise InputError(f"{self._source} holds no .h5 files. {TABLE_NEEDED}")
-        entries: dict[object, Entry] = {}
-        for file in files:
-            label = str(file).removeprefix(f"{self._source}/")
+        runs, unusable = professor.find_runs(files, self._config.space, self._columns)
+        labels = {file: str(file).removeprefix(f"{self._source}/") for file in files}
+        for file, reason in unusable.items():
+            self._reject(labels[file], reason)
+        for params, own, by_frame in runs:
             try:
-                params, is_frame = professor.read_point(file, self._config.space, self._columns)
-                key = tuple(params.values()) if is_frame else file
-                entries.setdefault(key, self._bounded(Entry(label, params, file))).frames.extend(
-                    [file] * is_frame
-                )
+                yield self._bounded(Entry(labels[own[0]], params, own[0], frames=own * by_frame))
             except OutputError as error:
-                self._reject(label, error)
-        return iter(entries.values())
+                self._reject(labels[own[0]], error)
 
     def _rows(self) -> Iterator[Entry]:
         if is_output(self._source):
@@ -227,7 +237,7 @@ class Importer:
 
     def _bounded(self, entry: Entry) -> Entry:
         params = within_bounds(entry.params, self._config.space)
-        if outside := self._config.space.outside(params):
+        if outside := self._config.space.out_of_bounds(params):
             raise OutputError(" ".join(outside))
         return replace(entry, params=params)
 

@@ -125,7 +125,8 @@ def _with_own_code(config: Config, surrogate: str | None) -> Config:
     """A folder from elsewhere must not name code to run, so only installed code is taken from it."""
     learner, installed = config.learner, plugins.registered("surrogates")
     own = [spec for spec in learner.surrogates if spec not in installed]
-    if config.physics.indicators or config.simulator or len(own) > 1:
+    functions = any(constraint.function for constraint in config.constraints.values())
+    if config.physics.indicators or config.simulator or functions or len(own) > 1:
         raise InputError("This exported model names code that is not installed.")
     if not own:
         return config

@@ -63,7 +63,7 @@ def export_model(config: Config, learner: "Learner", folder: Path) -> ExportedMo
 
 
 def _record(config: Config, learner: "Learner") -> dict[str, Any]:
-    """Nothing of the simulator goes with it, nor any indicator that needs code or an exact initial state."""
+    """Nothing of the simulator goes with it, nor a constraint or an indicator that needs code."""
     model, state = learner.model(), learner.state
     kept = {"uncertainty", "conservation", *plugins.registered("indicators")} - {"initial_mismatch"}
     signs = [
@@ -80,6 +80,7 @@ def _record(config: Config, learner: "Learner") -> dict[str, Any]:
     bare = Config(
         name=config.name,
         parameters=config.parameters,
+        constraints={name: own for name, own in config.constraints.items() if own.expression},
         output=config.output,
         physics=config.physics.model_copy(update={"indicators": []}),
         learner=LearnerSettings(seed=settings.seed),

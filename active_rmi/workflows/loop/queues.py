@@ -59,7 +59,9 @@ class RoundQueue:
         self._state = last.get("state", {})
         started = {point_key(run.params) for run in runs}
         proposals = (Proposal(**record) for record in last.get("proposals", []))
-        self.queue = deque(proposal for proposal in proposals if point_key(proposal.params) not in started)
+        self.queue = deque(
+            p for p in proposals if point_key(p.params) not in started and not config.space.broken(p.params)
+        )
 
     def request(self, running: int, slots: int, budget: int) -> Request | None:
         if self.queue or running or self._runs.spent >= budget:

@@ -67,7 +67,7 @@ class Geometry:
     def __init__(self, lines: Lines) -> None:
         self._lines, self.lines = lines, lines.count
         self._axes: dict[str, Tensor] = {}  # tuning tries many metrics that differ only in the rest
-        self.probes = lines.data.space.sobol(PROBES, 0)
+        self.probes = lines.data.space.uniform.sobol(PROBES, 0)
         states = np.array([self._state(point) for point in self.probes])
         low, high = (pick.reduce(states, axis=(0, 1, 3))[:, None] for pick in (np.fmin, np.fmax))
         self._low, self._spans = low, np.where(high > low, high - low, np.inf)
@@ -167,6 +167,7 @@ class Geometry:
         """Which parameters leave the initial state unchanged, and so can only be learned directly."""
         first = self._state(self.probes[0])
         moved = (self.probes[0] + 0.5 * np.eye(self.probes.shape[1])) % 1
+        moved = self._lines.data.space.within_constraints(moved)
         return np.array([np.array_equal(self._state(point), first, equal_nan=True) for point in moved])
 
     @cached_property

@@ -32,6 +32,7 @@ class Boxes:
     laws: Laws
     space: Space
     outputs: Outputs
+    points: np.ndarray  # rows of the unit cube, at which to train on the laws
     times: np.ndarray  # of the frames
     corners: np.ndarray  # (locations, axes)
     sides: np.ndarray  # (axes,)
@@ -60,7 +61,10 @@ class Boxes:
         factors = 1 / np.where(extents > 0, extents * sides, np.inf) / np.where(totals > 0, totals, np.inf)
         times = (layout.t - layout.t[0]) / (extents[0] or 1)
         lattice = qmc.Sobol(len(sides), rng=rng).random(FACE_POINTS)
-        return cls(data.laws, data.space, outputs, times, corners, sides, lattice, torch.from_numpy(factors))
+        points = data.space.sobol(LOCATIONS, rng)
+        return cls(
+            data.laws, data.space, outputs, points, times, corners, sides, lattice, torch.from_numpy(factors)
+        )
 
     def to(self, device: torch.device) -> Self:
         return replace(self, factors=self.factors.to(device))

@@ -19,6 +19,7 @@ LARGEST_GROWTH = 3  # of a field's range, beyond which earlier weights are no go
 @dataclass(frozen=True)
 class Inputs:
     places: Tensor  # (cells, dimensions), from -1 to 1
+    bulk: Tensor  # see `Space.bulk`
     last_frame: int
     size: int
 
@@ -28,10 +29,15 @@ class Inputs:
         extents = np.ptp(places, axis=0)
         places = (2 * (places - places.min(axis=0)) - extents) / np.where(extents > 0, extents, np.inf)
         size = places.shape[1] + 1 + data.space.dimension
-        return cls(torch.from_numpy(places).float(), len(data.all_frames) - 1, size)
+        return cls(
+            torch.from_numpy(places).float(),
+            torch.from_numpy(data.space.bulk).float(),
+            len(data.all_frames) - 1,
+            size,
+        )
 
     def to(self, device: torch.device) -> Self:
-        return replace(self, places=self.places.to(device))
+        return replace(self, places=self.places.to(device), bulk=self.bulk.to(device))
 
     def __call__(self, points: Tensor, frames: Tensor, cells: Tensor) -> Tensor:
         """(..., size), from rows of the unit cube, and the indices of frames and cells, which broadcast."""
@@ -40,7 +46,8 @@ class Inputs:
     def anywhere(self, points: Tensor, frames: Tensor, places: Tensor) -> Tensor:
         """Time is counted in frames, since a simulator writes them closer where more happens."""
         times = TIME * (2 * frames - self.last_frame) / max(self.last_frame, 1)
-        parts = POSITION * places.float(), times[..., None].float(), PARAMETERS * (2 * points.float() - 1)
+        points = (points.float() - self.bulk[0]) / (self.bulk[1] - self.bulk[0])
+        parts = POSITION * places.float(), times[..., None].float(), PARAMETERS * (2 * points - 1)
         shape = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
         return torch.cat([part.expand(*shape, -1) for part in parts], dim=-1)
 

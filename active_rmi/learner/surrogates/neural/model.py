@@ -106,7 +106,8 @@ class NeuralField(Surrogate):
     def belief(self, points: np.ndarray) -> GaussianBelief:
         """The ensemble says how uncertain each point is, and a GP how much of that a run would settle."""
         runs, dimension = self.data.points.shape
-        hyper = Hyperparameters("matern", [math.log(LENGTH * dimension**0.5)] * dimension, math.log(1e-6))
+        lengths = LENGTH * dimension**0.5 * np.ptp(self.data.space.bulk, axis=0)
+        hyper = Hyperparameters("matern", np.log(lengths).tolist(), math.log(1e-6))
         gp = ParameterGP(torch.as_tensor(self.data.points), torch.eye(runs).double(), hyper)
         covariance = gp.covariance(torch.as_tensor(points))
         scale = self._disagreement(self._lineage.ensemble(), points, BELIEF_PROBES).double()

@@ -111,7 +111,7 @@ class Trainer:
         """
         boxes = self.boxes
         assert boxes is not None
-        points = np.array([rng.random((BOXES, 1, boxes.space.dimension)) for rng in streams])
+        points = np.array([boxes.points[rng.integers(len(boxes.points), size=(BOXES, 1))] for rng in streams])
         drawn = []
         for own, rng in zip(points, streams, strict=True):
             locations = rng.integers(len(boxes.corners), size=(BOXES, 1)).repeat(2, axis=1)
