@@ -1,10 +1,10 @@
-"""A measured copper plate impact: calibrating to it from few and from all of Los Alamos's runs, and our own solver.
+"""A measured copper plate impact: calibrating from few and from all of Los Alamos's runs, and our solver.
 
     COPPER_FLYER=runs.npz python -m benchmarks.flyer measured.txt
 
-Both files come from github.com/lanl/impala, data/Cu/Cu-Flyer (BSD-3). The first is as for benchmarks.trust. The
-second is the free surface's velocity in m/s against the time in µs, digitised there from Thomas et al., J. Dyn.
-Behav. Mater. 2:365, for a 1.78 mm flyer on 4 mm of annealed copper at 308 m/s.
+Both files come from github.com/lanl/impala, data/Cu/Cu-Flyer (BSD-3). The first is as for benchmarks.trust.
+The second is the free surface's velocity in m/s against the time in µs, digitised there from Thomas et al.,
+J. Dyn. Behav. Mater. 2:365, for a 1.78 mm flyer on 4 mm of annealed copper at 308 m/s.
 """
 
 import os

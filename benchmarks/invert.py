@@ -2,7 +2,7 @@
 
     python -m benchmarks.invert [tuning] [PROBLEM...]
 
-The model has 32 runs on a Sobol design. Experiments take turns at what is seen, and at noise of 0.5% and of 3%
+The model has 32 runs on a Sobol design. Experiments take turns at what is seen, and at noise of 0.5% and 3%
 of each field's range. The parameters, the noise and the time of a single frame are all unknown. For the
 flyer, set COPPER_FLYER as for benchmarks.trust.
 """
@@ -48,11 +48,11 @@ def experiment(index: int, run: Sample, model, rng: np.random.Generator) -> tupl
     return Measurements([observation], {}, {}, {}), truth
 
 
-def measure(name: str, tuning: bool, count: int = EXPERIMENTS) -> dict:
+def measure(name: str, tuning: bool) -> dict:
     case, rng, prefix = problem(name, tuning), np.random.default_rng(int(tuning)), "tuning-" * tuning
-    space, tests = case.config.space, case.runs[-count:]
+    space, tests = case.config.space, case.runs[-EXPERIMENTS:]
     if name == "impact":
-        runs, tests = samples(name, f"{prefix}pool", RUNS), samples(name, f"{prefix}held-out", count)
+        runs, tests = samples(name, f"{prefix}pool", RUNS), samples(name, f"{prefix}held-out", EXPERIMENTS)
     elif case.simulate:
         runs = list(map(case.simulate, space.points(design(case.config, f"{prefix}pool", RUNS))))
     else:
@@ -62,24 +62,14 @@ def measure(name: str, tuning: bool, count: int = EXPERIMENTS) -> dict:
         measurements, truth = experiment(index, run, model, rng)
         began = time.monotonic()
         result = summarise(Posterior(Problem(model, space, measurements)))
-        held = [low <= truth[key] <= high for key, (low, high) in result.ranges.items()]
+        held = {key: low <= truth[key] <= high for key, (low, high) in result.ranges.items()}
         widths = [np.ptp(result.ranges[key]) / np.ptp(space.parameters[key].limits) for key in space.names]
         rows.append((held, np.median(widths), result.converged, result.explained, time.monotonic() - began))
-        if os.environ.get("VERBOSE"):
-            print(
-                index,
-                1 * np.array(held),
-                np.round(widths, 4),
-                len(result.answers),
-                rows[-1][2:],
-                [f"{v:.1g}" for v in result.discrepancy.values()],
-                f"{result.r_hat:.2f} {result.posterior.chains.emulator_error:.2f}",
-                flush=True,
-            )
     held, widths, converged, explained, seconds = zip(*rows, strict=True)
     return {
         "model": model.surrogate.name,
-        "coverage": np.hstack(held).mean(),
+        "coverage": np.mean([value for own in held for value in own.values()]),
+        "coverage_by_parameter": {key: np.mean([own[key] for own in held]) for key in space.names},
         "median_width": np.median(widths),
         "converged": np.mean(converged),
         "explained": np.mean(explained),
@@ -92,7 +82,7 @@ def main(words: list[str]) -> None:
     tuning, names = "tuning" in words, [word for word in words if word != "tuning"]
     for name in names or (TUNED if tuning else REPORTED):
         if name != "flyer" or "COPPER_FLYER" in os.environ:
-            print(name, found := measure(name, tuning, int(os.environ.get("COUNT", EXPERIMENTS))), flush=True)
+            print(name, found := measure(name, tuning), flush=True)
             if not tuning:
                 save("invert", (load("invert") if (RESULTS / "invert.json").exists() else {}) | {name: found})
 

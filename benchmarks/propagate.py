@@ -22,7 +22,7 @@ NAME, RUNS, REFERENCE, MONTE_CARLO, DRAWS = "shock-bubble", 32, 4096, 2000, 16
 
 
 def reference() -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the std, (1 + DRAWS, 2, frames, fields, cells), of all runs and each draw; and the ranges."""
+    """The mean and the std, (1 + DRAWS, 2, frames, fields, cells), of all runs and each draw; the ranges."""
     file, case = CACHE / "propagate.npz", problem(NAME)
     if not file.exists():
         counts = np.random.default_rng(0).multinomial(MONTE_CARLO, [1 / REFERENCE] * REFERENCE, DRAWS)

@@ -1,14 +1,16 @@
 """The published scale, with each command under a memory cap. Run it on an idle machine.
 
-    python -m benchmarks.scale [large] [many] [shapes] [volume] [mesh]
+    python -m benchmarks.scale [large] [many] [volume] [mesh]
 
-`large` and `volume` need 12 GB of disk. The first time, its runs and those of `many` are simulated.
+`large` and `many` need 45 GB of free disk, or their caches are not written.
+The first time, their runs are simulated.
 """
 
 import multiprocessing
 import resource
 import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -21,18 +23,13 @@ from benchmarks.results import save
 from benchmarks.runs import CACHE, runs
 
 LARGE = str(Path(__file__).with_name("published-size.toml"))
-TEN_PARAMETERS = {
-    "impact_speed": (0.18, 0.22),
-    "target_thickness": (0.45, 0.55),
-    "free_face_amplitude": (0.08, 0.12),
-    "free_face_waves": (9, 11),
-    "yield_strength": (0.001, 0.0015),
-    "tensile_limit": (0.02, 0.04),
-}
 
 
-def gigabytes(folder: Path) -> float:
-    return sum(file.stat().st_size for file in folder.rglob("*.h5")) / 1e9
+def gigabytes(folder: Path) -> dict:
+    kinds = {"runs": "*.h5", "cache": "*.npy"}
+    return {
+        kind: sum(file.stat().st_size for file in folder.rglob(name)) / 1e9 for kind, name in kinds.items()
+    }
 
 
 def one_frame(folder: Path) -> dict:
@@ -62,6 +59,19 @@ def one_frame(folder: Path) -> dict:
     return record | {"peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9}
 
 
+def one_history(folder: Path) -> float:
+    from active_rmi import Campaign
+    from benchmarks.timing import median_seconds
+
+    model, rng = Campaign.open(folder).model(), np.random.default_rng(0)
+    return median_seconds(lambda: model.fields(model.data.space.from_unit(rng.random(3))))
+
+
+def in_a_process(work: Callable[[Path], object], folder: Path) -> object:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), cap) as process:
+        return process.submit(work, folder).result()
+
+
 def large(work: Path) -> dict:
     """32 runs of 1024 × 1024 × 51 frames."""
     source, held_out = (
@@ -74,11 +84,11 @@ def large(work: Path) -> dict:
         "fit_and_choose": command("suggest", 4, *where),
         "predict_a_frame": command("predict", *point, *where, "--times", 3.5, "-o", work / "frame.h5"),
         "predict_a_history": command("predict", *point, *where, "-o", work / "history.h5"),
+        "predict_again": command("predict", *point, *where, "-o", work / "history.h5"),
         "evaluate": command("evaluate", "--held-out", held_out, *where, "--json"),
         "disk_gb": gigabytes(work / "campaign"),
     }
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), cap) as process:
-        return record | {"one_frame": process.submit(one_frame, work / "campaign").result()}
+    return record | {"one_frame": in_a_process(one_frame, work / "campaign")}
 
 
 def many(work: Path) -> dict:
@@ -91,37 +101,14 @@ def many(work: Path) -> dict:
     return {
         "import": command("import", source, "--config", "impact", *where, "--no-fit"),
         "fit_and_choose": command("suggest", 4, *where),
-        "choose_again": command("suggest", 4, *where),
         "predict_a_history": command("predict", "b=0.2", "q=7", "s=1", *where, "-o", work / "history.h5"),
+        "predict_again": command("predict", "b=0.15", "q=17", "s=2", *where, "-o", work / "history.h5"),
         "evaluate": command(
             "evaluate", "--held-out", runs("impact", "held-out-64", 64)[0].folder, *where, "--json"
         ),
         "disk_gb": gigabytes(work / "campaign"),
+        "a_history": in_a_process(one_history, work / "campaign"),
     }
-
-
-def shapes(work: Path) -> dict:
-    """Live campaigns of 32 runs with ten parameters, one field and eight."""
-    bounds = "".join(
-        f"{name} = {{ low = {low}, high = {high} }}\n" for name, (low, high) in TEN_PARAMETERS.items()
-    )
-    own = Path(__file__).with_name("variations.py")
-    tables = {
-        "ten_parameters": f"[parameters]\n{bounds}lucite_density = {{ low = 1, high = 1.4 }}\n[simulator]\n"
-        f"function = '{own}:with_any_filling'\ninitial_state = '{own}:start_with_any_filling'\n"
-        "options = { window_right = 3.75 }",
-        "one_field": "[output]\nfields = ['density']",
-        "eight_fields": f"[simulator]\nfunction = '{own}:with_eight_fields'",
-    }
-    record = {}
-    for name, table in tables.items():
-        (config := work / f"{name}.toml").write_text(f"extends = 'impact'\n{table}\n")
-        where = "--dir", work / name, "--executor", "local"
-        record[name] = {
-            "loop": command("loop", "--budget", 32, "--config", config, *where),
-            "evaluate": command("evaluate", "--held-out", 16, *where, "--json"),
-        }
-    return record
 
 
 def _synthetic(work: Path, function: str) -> dict:
@@ -142,11 +129,9 @@ def _synthetic(work: Path, function: str) -> dict:
 
 
 if __name__ == "__main__":
-    parts = {
-        "large": large,
-        "many": many,
-        "shapes": shapes,
-    } | {name: partial(_synthetic, function=name) for name in ("volume", "mesh")}
+    parts = {"large": large, "many": many} | {
+        name: partial(_synthetic, function=name) for name in ("volume", "mesh")
+    }
     for part in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             save(f"scale-{part}", {"cores": available_cores()} | parts[part](Path(scratch)))

@@ -1,7 +1,7 @@
 """How large the field model's error is at one point against another, and how that becomes an interval."""
 
 import numpy as np
-from scipy.stats import t
+from scipy.special import stdtrit
 
 from active_rmi.learner.model import Model
 from active_rmi.learner.pool import CandidatePool
@@ -19,12 +19,12 @@ class RelativeStd:
     def __init__(self, model: Model) -> None:
         self._model, space = model, model.data.space
         # A campaign's design may be this very sequence, and the uncertainty at a run is not typical.
-        spread = space.sobol(PROBES + len(model.data), 0)
+        spread = model.data.spread_points(space, PROBES + len(model.data))
         vacant = CandidatePool(space, model.data.points).are_vacant(spread)
         probes = spread[np.argsort(~vacant, kind="stable")[:PROBES]]
         # A belief is quick, but has its own unit and cannot leave a run out. The probes tie the two together.
         believed = self._believed(probes)
-        stated = np.array([model.signs(probe)[UNCERTAINTY] for probe in probes])
+        stated = np.array([model.uncertainty(probe) for probe in probes])
         self._typical = float(believed.mean())
         left_out = np.array([signs[UNCERTAINTY] for signs in model.validation.signs])
         self.left_out = left_out / stated.mean() + 1e-9 if stated.any() else np.ones_like(left_out)
@@ -54,5 +54,5 @@ def reach(misses: np.ndarray) -> np.ndarray:
     """
     count = len(misses)
     if COVERAGE * (count + 1) > count:
-        return t.ppf(0.5 + COVERAGE / 2, count) * np.sqrt(np.square(misses).mean(axis=0))
+        return stdtrit(count, 0.5 + COVERAGE / 2) * np.sqrt(np.square(misses).mean(axis=0))
     return np.quantile(np.abs(misses), COVERAGE, axis=0, method="weibull")

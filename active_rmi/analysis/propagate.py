@@ -108,8 +108,8 @@ def propagate(
     if not FEWEST_SAMPLES <= samples <= MOST_SAMPLES:
         raise InputError(f"The samples must be from {FEWEST_SAMPLES} to {MOST_SAMPLES:,}, not {samples}.")
     limits = {name.casefold(): np.ravel(values).astype(float) for name, values in (thresholds or {}).items()}
-    for name, values in limits.items():
-        if name not in (quantity.name.casefold() for quantity in wanted) or not np.isfinite(values).all():
+    for name, levels in limits.items():
+        if name not in (quantity.name.casefold() for quantity in wanted) or not np.isfinite(levels).all():
             known = ", ".join(quantity.name for quantity in wanted) or "none"
             raise InputError(
                 f"A threshold is a finite number for one of the quantities ({known}), unlike {name}."

@@ -1,10 +1,16 @@
 """The command line: a thin layer over the workflows. Each command imports what it needs when it runs."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
+from collections.abc import Callable
+from itertools import chain
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from active_rmi.cli import (
     compare,
@@ -25,42 +31,67 @@ from active_rmi.cli import (
 )
 from active_rmi.errors import ActiveRmiError, InputError
 
+COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Set up a simulator": (setup.init, setup.check, simulate.simulate),
+    "Learn it": (loop.loop, status.status, upkeep.stop),
+    "Bring runs that you make yourself": (exchange.import_, exchange.suggest),
+    "Predict, and judge the model": (predict.predict, evaluate.evaluate, pages.report, pages.view),
+    "Answer questions": (
+        quantities.quantities,
+        sensitivity.sensitivity,
+        optimize.optimize,
+        propagate.propagate,
+        invert.invert,
+    ),
+    "Take the results away": (exchange.export, exchange.export_model),
+    "Tune and maintain": (compare.compare, upkeep.reread, upkeep.cancel, upkeep.node),
+}
+GARBAGE_THRESHOLD = 200_000  # objects: at Python's 700, collecting is a third of importing torch
+
+
+def _name(command: Callable[..., None]) -> str:
+    return command.__name__.removesuffix("_").replace("_", "-")
+
+
+class _Grouped(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for heading, commands in COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(n.ljust(width), self.commands[n].get_short_help_str(100)) for n in map(_name, commands)]
+                )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("active-rmi", version("active-rmi"))
+        raise typer.Exit
+
+
 app = typer.Typer(
-    help="Learn a full-field surrogate of an expensive simulation from few runs.",
+    cls=_Grouped,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (
-    loop.loop,
-    status.status,
-    simulate.simulate,
-    predict.predict,
-    evaluate.evaluate,
-    pages.report,
-    pages.view,
-    quantities.quantities,
-    optimize.optimize,
-    propagate.propagate,
-    invert.invert,
-    sensitivity.sensitivity,
-    compare.compare,
-    setup.init,
-    setup.check,
-    exchange.import_,
-    exchange.export,
-    exchange.export_model,
-    exchange.suggest,
-    upkeep.stop,
-    upkeep.reread,
-    upkeep.cancel,
-    upkeep.node,
-):
-    app.command(command.__name__.removesuffix("_").replace("_", "-"))(command)
+for command in chain(*COMMANDS.values()):
+    app.command(_name(command))(command)
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Learn a full-field surrogate of an expensive simulation from few runs."""
 
 
 def main() -> None:
+    gc.set_threshold(GARBAGE_THRESHOLD)
+    atexit.register(gc.freeze)  # or the interpreter takes torch apart object by object as it ends
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that clean-up runs
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot spell

@@ -146,8 +146,8 @@ def _describe(result: "Inversion", units: dict[str, str]) -> str:
         verdict = (
             "Nothing in this campaign explains the observation within its noise and the model's error. The "
             f"closest is {point(best.params)}.\nCheck its units, orientation and noise, and the campaign's "
-            "bounds. If they are right, the simulator\nlacks some physics, and the ranges below allow for that "
-            "discrepancy as far as the residual shows it."
+            "bounds. If they are right, the simulator\nlacks some physics, and the ranges below allow for "
+            "that discrepancy as far as the residual shows it."
         )
     titles = ["Best", *(f"Rival {number}" for number in range(1, SHOWN))]
     tables = [

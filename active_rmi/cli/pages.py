@@ -16,6 +16,7 @@ Outputs = Annotated[
     typer.Option(
         "--output",
         "-o",
+        metavar="FILE",
         help="HDF5 (.h5), NetCDF (.nc), a series for ParaView (.pvd), a picture (.png, .pdf, .svg) or an "
         "animation (.gif). It may be repeated.",
     ),

@@ -1,4 +1,4 @@
-"""The loop's progress on standard error: a live bar on a terminal, and plain lines in a log."""
+"""The loop's progress on standard error: a live bar on a terminal, and a few plain lines in a log."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn
 from rich.progress import Progress as Bar
 
-from active_rmi.cli.counter import counter_display
+from active_rmi.cli.counter import Log, counter_display
 from active_rmi.data.progress import Report
 from active_rmi.workflows.loop.driver import Progress
 
@@ -19,6 +19,7 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     columns = SpinnerColumn(), BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
     said: dict[str, object] = {}
+    log = Log()
 
     def is_news(topic: str, value: object) -> bool:
         before, said[topic] = said.get(topic), value
@@ -38,7 +39,7 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
                     else "The walltime would not cover another run"
                 )
                 console.print(f"{why}. Waiting for {now.running} running simulations.")
-            if is_news("counts", (now.completed, now.failed, now.assessment)) and not console.is_terminal:
+            if not console.is_terminal and log.is_due("runs", now.completed + now.failed, now.budget):
                 console.print(_line(now))
 
         yield report

@@ -21,7 +21,8 @@ def propagate(
         typer.Option(
             "--output",
             "-o",
-            help="NetCDF (.nc), a series for ParaView (.pvd), or a picture (.png, .pdf, .svg). It may be repeated.",
+            metavar="FILE",
+            help="NetCDF (.nc), a ParaView series (.pvd) or a picture (.png, .pdf, .svg). Repeat for more.",
         ),
     ] = None,
     folder: NewFolder = None,
@@ -33,7 +34,9 @@ def propagate(
             "--threshold", metavar="NAME=VALUE", help="Give a quantity's chance of lying above this."
         ),
     ] = None,
-    times: Annotated[str | None, typer.Option(metavar="T,T,...", help="[default: the campaign's]")] = None,
+    times: Annotated[
+        str | None, typer.Option(metavar="T,T,...", help="Times to predict. [default: the campaign's]")
+    ] = None,
     samples: Annotated[int, typer.Option(help="Predictions to make.")] = 512,
     cut: DrawnSlice = None,
     as_json: Json = False,

@@ -170,7 +170,7 @@ class Space:
         return self.within_constraints(self._encoded(self._columns(rows)))
 
     def within_constraints(self, rows: np.ndarray) -> np.ndarray:
-        """A row that breaks one is moved to the edge of the feasible part, towards its nearest known point."""
+        """A row that breaks one moves to the edge of the feasible part, towards its nearest known point."""
         if not (broken := ~self.is_feasible(rows)).any():
             return rows
         outer = rows[broken]
@@ -238,9 +238,9 @@ class Space:
             )
             each = "; ".join(f"{name} holds in {100 * own.mean():.3g}%" for name, own in met.items())
             raise InputError(
-                f"{found} the constraints, and the feasible part must be at least {LEAST_SHARE:.1%} ({each}). "
-                "Narrow the bounds around it. In place of an equality, leave a parameter out and work it out "
-                "in the simulator."
+                f"{found} the constraints, and the feasible part must be at least {LEAST_SHARE:.1%} "
+                f"({each}). Narrow the bounds around it. In place of an equality, leave a parameter out and "
+                "work it out in the simulator."
             )
 
     def rounded(self, point: Params) -> Params:

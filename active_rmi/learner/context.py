@@ -16,6 +16,7 @@ class TrainingContext:
     options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # each surrogate's, by its table
     lasting_folder: Path | None = None
     team: Team | None = None
+    cache_folder: Path | None = None  # for what a saved fit would otherwise work out in every process
     simulation_seconds: float | None = None  # what a run usually takes, if any was timed
 
     @property

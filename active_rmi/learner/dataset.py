@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,8 @@ from active_rmi.data.sample import Sample
 from active_rmi.data.sizes import subsample_cells, subsample_frames
 from active_rmi.data.space import Space
 from active_rmi.data.threads import in_threads
+from active_rmi.io.array_cache import ArrayCache
+from active_rmi.io.sources import digest, stamp
 from active_rmi.learner.encoding import Encoding, find_roles
 from active_rmi.learner.initial_states import InitialStates
 from active_rmi.learner.logarithms import spans_decades, suits_logarithm
@@ -26,6 +29,7 @@ from active_rmi.learner.selection import FrameCache, Selection
 from active_rmi.learner.statistics import FieldStatistics
 
 READ_BYTES = 1e8  # of one run, at a time
+CACHED_VALUES = 8e6  # fewer, over all runs, are read in no time
 TRIED_RUNS, TRIED_VALUES = 64, 4000  # in deciding on logarithms
 
 
@@ -42,6 +46,7 @@ class Dataset:
         subsample: A dozen frames, and on a large domain some of the cells: as much as fitting needs.
         subsample_layout: The times and domain of those alone.
         frame_weights: The share of the history that each of those frames stands for.
+        cache: For arrays that follow from these runs alone. It may keep nothing.
     """
 
     def __init__(
@@ -80,6 +85,18 @@ class Dataset:
             resumed._earlier, resumed.initial_state = earlier, earlier.initial_state
         return resumed
 
+    def caching(self, folder: Path | None) -> Self:
+        """The same, with its `cache` in a folder."""
+        cached = copy(self)
+        if folder and len(self) * math.prod(self.layout.shape) >= CACHED_VALUES:
+            code = sorted(
+                map(stamp, Path(__file__).parent.rglob("*.py"))
+            )  # other code may store other arrays
+            runs = [self.keys, self.layout.digest, self.roles, self.statistics.to_json()]
+            subsample = [self.subsample.frames.tolist(), self.subsample_layout.digest]
+            cached.cache = ArrayCache(folder, digest([code, runs, subsample]))
+        return cached
+
     def subset(self, runs: Sequence[int]) -> Self:
         """The runs at these rising indices, with the statistics and encoding of them all."""
         subset = copy(self)
@@ -100,6 +117,12 @@ class Dataset:
         among = range(len(self)) if among is None else among
         # The middles of equal stretches: the first and last runs lie at the edge, where errors are largest.
         return [among[i] for i in np.unique((2 * np.arange(count) + 1) * len(among) // (2 * count))]
+
+    def spread_points(self, space: Space, count: int) -> np.ndarray:
+        """A fixed Sobol set. Drawing one is quick, but loading SciPy's statistics to do so is not."""
+        name = digest([count, [p.model_dump() for p in space.parameters.values()]])
+        cache = ArrayCache() if space.constraints else self.cache  # a function among them may have changed
+        return cache.remembered(name, lambda: space.sobol(count, 0))
 
     def table(self, selection: Selection | None = None) -> np.ndarray:
         """Every run as surrogates learn it, by default whole: float32 (runs, frames, channels, cells).
@@ -195,6 +218,7 @@ class Dataset:
         self.keys = sorted(by_key, key=lambda key: (point_key(by_key[key].params), key))
         self.samples = tuple(by_key[key] for key in self.keys)
         self.points = self.space.to_unit(sample.params for sample in self.samples)
+        self.cache = ArrayCache()
         for cached in ("_subsample_table", "_frames", "varying"):
             self.__dict__.pop(cached, None)
 
@@ -252,7 +276,8 @@ class Dataset:
         rows = dict(zip(earlier.keys, earlier._subsample_table, strict=True)) if earlier and reusable else {}
         # A field that a run lacks comes from its neighbours, which may have changed.
         whole = {s.key for s in self.samples if set(s.layout.names) >= set(self.layout.names)}
-        return self._load(self.subsample, {key: row for key, row in rows.items() if key in whole})
+        known = {key: row for key, row in rows.items() if key in whole}
+        return self.cache.remembered("subsample", lambda: self._load(self.subsample, known))
 
     def _load(self, selection: Selection, known: Mapping[str, np.ndarray] | None = None) -> np.ndarray:
         cells = self.layout.domain.size if selection.cells is None else len(selection.cells)

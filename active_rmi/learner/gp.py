@@ -5,11 +5,14 @@ Its prediction is a weighted sum of the runs, so it is handed only their Gram ma
 
 from dataclasses import dataclass, field
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from gpytorch.kernels import Kernel, MaternKernel, RBFKernel, RQKernel
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from gpytorch.kernels import Kernel
 
 OFFSET_VARIANCE = 10.0  # of the unknown constant mean, against a signal variance of one
 JITTER = 2e-14  # for each run: the least noise under which the covariance can still be factored
@@ -119,7 +122,9 @@ def factor(covariance: Tensor, noise: float | Tensor) -> Tensor:
 
 
 @cache
-def _unit_kernel(family: str) -> Kernel:
+def _unit_kernel(family: str) -> "Kernel":
+    from gpytorch.kernels import MaternKernel, RBFKernel, RQKernel  # slow to import, and local-gp needs none
+
     kinds = {
         "matern-3/2": MaternKernel(nu=1.5),
         "matern": MaternKernel(nu=2.5),

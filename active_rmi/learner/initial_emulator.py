@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array, vstack
 
 from active_rmi.data.space import Params, Space
 from active_rmi.learner.dataset import Dataset
-from active_rmi.learner.gp import Hyperparameters, ParameterGP, kernel_matrix
-from active_rmi.learner.gp_tuning import tune
+from active_rmi.learner.gp import factor, kernel_matrix
+from active_rmi.learner.gp_tuning import MAX_TUNING_RUNS, tune
 
 TUNING_CELLS = 2_000
 NOISE = 1e-6  # the initial state is exact
@@ -36,23 +37,20 @@ class InitialEmulator:
 
         # Most cells are the same everywhere, and need only be kept once.
         base = state(points[0])
+        sparse = vstack([csr_array((state(point) - base).reshape(1, -1)) for point in points], format="csr")
         varying = np.zeros(base.shape, bool)
-        for point in points[1:]:
-            varying = varying | (state(point) != base)
-        changes = torch.from_numpy(np.array([(state(point) - base)[varying] for point in points]))
-        some = changes[:, :: 1 + changes.shape[1] // TUNING_CELLS].double()
-        some = (
-            (some - some.mean(dim=0)) / (some.std(dim=0) + 1e-3 * some.std() + 1e-300)
-            if varying.any()
-            else some
-        )
-        unit, gram = torch.from_numpy(points), some @ some.T
-        hyper = tune(unit, gram, None, rng, warp=False)
-        exact = ParameterGP(
-            unit, gram, Hyperparameters(hyper.family, hyper.log_lengths, float(np.log(NOISE)))
-        )
-        arrays = {"points": points, "lengths": np.exp(hyper.log_lengths), "base": base, "varying": varying}
-        coefficients = (exact.precision @ changes.double()).numpy()
+        varying.flat[sparse.indices] = True
+        changes = torch.from_numpy(sparse[:, varying.ravel()].toarray()).double()
+        tuned_on = rng.permutation(len(points))[:MAX_TUNING_RUNS]
+        some = changes[tuned_on, :: 1 + changes.shape[1] // TUNING_CELLS]
+        if varying.any():
+            some = (some - some.mean(dim=0)) / (some.std(dim=0) + 1e-3 * some.std() + 1e-300)
+        hyper = tune(torch.from_numpy(points[tuned_on]), some @ some.T, None, rng, warp=False)
+        lengths = np.exp(hyper.log_lengths)
+        scaled = torch.from_numpy(points / lengths)
+        lower = factor(kernel_matrix(hyper.family, scaled, scaled), NOISE)
+        arrays = {"points": points, "lengths": lengths, "base": base, "varying": varying}
+        coefficients = torch.cholesky_solve(changes, lower).numpy()
         return cls(data.space, names, hyper.family, arrays | {"coefficients": coefficients})
 
     def __call__(self, params: Params) -> dict[str, np.ndarray]:

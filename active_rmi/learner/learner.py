@@ -223,7 +223,8 @@ class Learner:
         if due and not (unchanged or frames["every"]):
             every = skipped_frames_matter(data, self._rng(FRAMES, len(data)))
             frames = {"every": every, "tested_on": len(data), "with_checks": bool(check_runs)}
-        data = self._data = data.on_every_frame() if frames["every"] else data
+        data = data.on_every_frame() if frames["every"] else data
+        data = self._data = data.caching(self.context.cache_folder if unchanged else None)
         surrogate = build(self.settings.surrogate, self.context)
         if reason := surrogate.unsuited(data):
             raise UnsuitedError(reason)

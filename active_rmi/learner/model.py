@@ -116,6 +116,9 @@ class Model:
             self._signs[point.tobytes()] = self._signs_of(point, estimate or self._on_subsample(point))
         return self._signs[point.tobytes()]
 
+    def uncertainty(self, point: np.ndarray) -> float:
+        return self._on_subsample(point).uncertainty()
+
     def probe(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """`estimated_error` and `subsample`, from one prediction."""
         estimate = self._on_subsample(point)
@@ -123,7 +126,12 @@ class Model:
         return error, self.data.encoding.decode(estimate.mean, self.data.subsample.cells)
 
     def estimated_error(self, point: np.ndarray) -> float:
-        return self.validation.error_model.estimate(self.signs(point))
+        error_model = self.validation.error_model
+        if point.tobytes() in self._signs or any(
+            w for n, w in error_model.weights.items() if n != UNCERTAINTY
+        ):
+            return error_model.estimate(self.signs(point))
+        return error_model.estimate({UNCERTAINTY: self.uncertainty(point)})  # indicators are slow
 
     def subsample(self, point: np.ndarray) -> np.ndarray:
         """The predicted fields at the dataset's subsample."""

@@ -19,8 +19,15 @@ if TYPE_CHECKING:
 
 def stored_learner(store: Store) -> "Learner":
     """The campaign's learner as it was last saved, with no run told yet."""
-    gpus = spare_gpus(store.config.execution) if running_loop(store.folder) else None
-    return new_learner(store.config, store.load_model(), checkpoints=store.folder / "checkpoints", gpus=gpus)
+    running = running_loop(store.folder)
+    gpus = spare_gpus(store.config.execution) if running else None
+    learner = new_learner(
+        store.config, store.load_model(), checkpoints=store.folder / "checkpoints", gpus=gpus
+    )
+    learner.context.cache_folder = (
+        None if running else store.folder / "cache"
+    )  # a loop's fits are short-lived
+    return learner
 
 
 def new_learner(

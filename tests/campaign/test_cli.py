@@ -1,7 +1,10 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -10,6 +13,7 @@ import toys
 from helpers import toy_file
 
 from active_rmi import Campaign
+from active_rmi.cli import app, counter
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +26,7 @@ def trained(tmp_path_factory):
 def test_the_loop_reports_progress_and_its_advice_works(cli, tmp_path):
     done = cli("loop", "--budget", 8, "--config", toy_file(tmp_path), "--executor", "local")
     assert done.code == 0
-    assert "8/8 done, 0 running, 0 failed | CV error 0." in done.err
+    assert "8/8 done, 0 running, 0 failed | CV error" in done.err and len(done.err.splitlines()) <= 5
     assert "Cross-validated error" in done.out and "Stored in results/toy" in done.out
     for advice in done.out.splitlines()[-2:]:
         assert cli(*shlex.split(advice)[1:]).code == 0
@@ -110,3 +114,23 @@ def test_quick_commands_load_no_heavy_library(trained, command):
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported and not imported & {"torch", "ray", "numba", "scipy", "h5py"}
+
+
+def test_help_puts_every_command_under_a_heading_and_the_version_is_the_changelogs(cli):
+    sections = dict(re.findall(r"^(\S.*):\n((?:  .*\n)+)", cli("--help").out, re.M))
+    assert "  invert " in sections["Answer questions"] and "  loop " in sections["Learn it"]
+    listed = re.findall(r"^  ([a-z][\w-]*) ", "".join(sections.values()), re.M)
+    assert sorted(listed) == sorted(command.name for command in app.registered_commands)
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    assert cli("--version").out.split() == ["active-rmi", re.search(r"^## (\S+)", changelog, re.M)[1]]
+
+
+def test_a_log_gets_a_few_lines_unless_each_step_is_slow(monkeypatch):
+    def lines(seconds_each):
+        log, shown = counter.Log(), []
+        for done in range(101):
+            monkeypatch.setattr(counter, "time", SimpleNamespace(monotonic=lambda at=done: at * seconds_each))
+            shown += [done for _ in range(2) if log.is_due("runs", done, 100)]
+        return shown
+
+    assert lines(1) == [0, 25, 50, 75, 100] and lines(3600) == list(range(101))

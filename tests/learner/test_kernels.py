@@ -18,7 +18,7 @@ def test_lines_are_summed_with_their_mirror_images_and_without_what_is_left_out(
     rng = np.random.default_rng(seed)
     kept, parity = rng.random((5, 2, 4)) < rng.random(), torch.tensor([1.0, -1.0])
     lines, frames = kept * rng.normal(size=(6, 5, 2, 4)).astype("f"), np.unique(rng.integers(5, size=4))
-    table = Table.of(np.ascontiguousarray(lines[:, kept]), kept, np.arange(12).reshape(4, 3).T).at(frames)
+    table = Table.of(kept, np.arange(12).reshape(4, 3).T).holding(lines[None, :, kept].copy()).at(frames)
     chosen, weights = (
         torch.tensor(rng.integers(12, size=(3, count))),
         torch.tensor(rng.normal(size=(3, count))).float(),

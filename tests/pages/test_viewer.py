@@ -15,6 +15,7 @@ from helpers import start
 from pages.kit import (
     DRAWN,
     FRAMES,
+    PLAIN,
     SCRIPT,
     TEX,
     contents,
@@ -212,6 +213,27 @@ def test_a_typed_point_is_shown_exactly_and_outlasts_a_reload(tab, told):
             wait_to_show(tab, "predicted", expected)
             assert tab.evaluate(f"{MODEL}('slider:parameter:a').value") == 47
             tab.reload()
+
+
+@pytest.mark.slow
+def test_a_choice_is_a_menu_and_a_broken_constraint_is_named(tab, tmp_path):
+    parameters = {"eos": {"choices": ["soft", SCRIPT.replace("=", " ")]}, "g": {"value": 1.4}} | PLAIN
+    campaign = tell(new_campaign(tmp_path / "c", parameters), 12)
+    campaign = new_campaign(tmp_path / "c", parameters, constraints={"slender": "k - a < 2.9"})
+    campaign.fit()
+    other = parameters["eos"]["choices"][1]
+    with viewing(campaign, tab) as served:
+        tab.goto(served.url)
+        for choice in ("soft", other):
+            tab.get_by_label("eos").select_option(label=choice)
+            wait_to_show(
+                tab, "predicted", campaign.predict({"eos": choice, "a": 1.5, "k": 2.5}, [1])["height"]
+            )
+        assert tab.evaluate(f"{MODEL}('slider:parameter:g').disabled")
+        for name, text in (("a (cm)", "1"), ("k", "4")):
+            tab.get_by_label(name, exact=True).fill(text)
+            tab.keyboard.press("Enter")
+        tab.get_by_text("slender").wait_for()
 
 
 @pytest.mark.slow

@@ -80,7 +80,8 @@ def invert(
     unknowns = len(prior.free) + sum(own.times is None for own in observations)
     if observations and layout.domain.shape and values <= max(unknowns, 1) and not measurements.noise:
         raise InputError(
-            f"{values} observed values cannot fix {unknowns} unknowns and the noise. Unmask more, or give the noise."
+            f"{values} observed values cannot fix {unknowns} unknowns and the noise. "
+            "Unmask more, or give the noise."
         )
     if budget is not None:
         _spend(

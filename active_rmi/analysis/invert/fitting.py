@@ -129,7 +129,7 @@ class Fitter:
         return np.append(self._positions[index], (np.array(times) - frames[0]) / (np.ptp(frames) or 1))
 
     def _differences(self) -> np.ndarray:
-        """For each unknown, the longest step over which the values are nearly linear. Short ones see jumps."""
+        """Each unknown's longest step over which the values are nearly linear. Short ones see jumps."""
         problem, count = self._problem, self._positions.shape[1]
         centre = self.at(self._state(int(self._lowest.argmin())))
         weights = problem.weights(centre.residual)
@@ -185,7 +185,7 @@ class Fitter:
         return step
 
     def _with_other_choices(self, fits: list[Fit]) -> list[Fit]:
-        """Least squares holds discrete parameters still. All their values are tried, or else one at a time."""
+        """Least squares holds discrete parameters still. All their values are tried, or one at a time."""
         problem, held = self._problem, np.flatnonzero(self._problem.free & ~self._problem.smooth)
         options = [np.unique(problem.prior_draws[:, axis]) for axis in held]
         for _ in range(MOST_CHANGES):
@@ -213,5 +213,5 @@ def _other_dips(costs: np.ndarray) -> list[int]:
     """The local minima that a ridge of a tenth of the range parts from the lowest."""
     best, padded = int(costs.argmin()), np.pad(costs, 1, constant_values=np.inf)
     dips = np.flatnonzero((costs < padded[:-2]) & (costs <= padded[2:]))
-    ridges = [costs[min(dip, best) : max(dip, best) + 1].max() - costs[dip] for dip in dips]
+    ridges = [costs[min(dip, best) : max(dip, best) + 1].max() - costs[dip] for dip in map(int, dips)]
     return dips[np.array(ridges) > 0.1 * np.ptp(costs)].tolist()

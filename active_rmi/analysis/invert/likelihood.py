@@ -23,7 +23,7 @@ ROUNDING = 1e-5  # of a field's range
 FEWEST_FOR_NOISE = 6  # values in a block
 # Variances that are estimated are widened, as by Student's t: the noise's by this over the values, and the
 # model's by this factor.
-FEW_VALUES, FEW_RUNS = 3.5, 1.4
+FEW_VALUES, FEW_RUNS = 7.0, 1.4
 MARGIN, CHANCE_SIGMAS = 1.5, 4  # on the largest left-out error and on the noise, before a fit is said to miss
 BETWEEN_FRAMES = 0.06  # of their spacing: how uncertain a time is, for what moves too fast for frames to show
 SHRINKAGE = 0.3  # of a covariance from few runs, towards its diagonal
@@ -195,7 +195,7 @@ class Likelihood:
 
 
 def _left_out(problem: Problem, state: np.ndarray) -> tuple[list[int], np.ndarray]:
-    """The nearest left-out runs, and their misses, (runs, values), scaled to the uncertainty at this state."""
+    """The nearest left-out runs, and their misses, (runs, values), scaled to the uncertainty here."""
     model, times = problem.model, problem.times(state)
     here = model.data.space.to_unit(problem.allowed([problem.params(state)]))
     validated, std = np.array(model.validated_runs), RelativeStd(model)

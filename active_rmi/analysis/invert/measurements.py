@@ -24,7 +24,7 @@ MOST_OBSERVATIONS = 32
 
 @dataclass(frozen=True)
 class Measurements:
-    """`noise` and `discrepancy` are the standard deviations that were given, by a field's or quantity's name."""
+    """`noise` and `discrepancy` are the given standard deviations, by a field's or quantity's name."""
 
     observations: list[Observation]
     quantities: dict[Quantity, float]

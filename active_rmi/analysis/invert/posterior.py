@@ -1,4 +1,4 @@
-"""The posterior: each valley that explains the measurements is sampled, and they are mixed by their evidence."""
+"""The posterior: each valley that explains the measurements is sampled, and weighed by its evidence."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -40,7 +40,7 @@ def walkers_for(unknowns: int) -> int:
 
 
 def sample(emulator: Emulator, prior: np.ndarray, rng: np.random.Generator, report: Report) -> Chains | None:
-    """`prior` has draws of the smooth unknowns. It gives None if the constraints leave the valley no point."""
+    """`prior` has draws of the smooth unknowns. It is None if the constraints leave the valley no point."""
     count = prior.shape[1]
     if (walkers := _first_walkers(emulator, prior, rng)) is None:
         return None

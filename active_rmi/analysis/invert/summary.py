@@ -106,9 +106,13 @@ class Inversion:
             name: (f"{name}_index", problem.observed[block.values])
             for name, block in zip(block_names(self.posterior), problem.blocks, strict=True)
         }
-        groups = {"posterior": (variables, axes), "sample_stats": ({"lp": (tuple(axes), logs)}, axes)}
-        groups["observed_data"] = observed, {}
-        return xarray.DataTree.from_dict({name: xarray.Dataset(*parts) for name, parts in groups.items()})
+        return xarray.DataTree.from_dict(
+            {
+                "posterior": xarray.Dataset(variables, axes),
+                "sample_stats": xarray.Dataset({"lp": (tuple(axes), logs)}, axes),
+                "observed_data": xarray.Dataset(observed),
+            }
+        )
 
 
 def summarise(posterior: "Posterior") -> Inversion:
@@ -118,8 +122,9 @@ def summarise(posterior: "Posterior") -> Inversion:
     warnings = []
     if not chains.mixed:
         warnings.append(
-            f"The sampler has not converged: R-hat is {chains.r_hat:.2f}, with {chains.effective_samples:.0f} "
-            "effective samples. Fix what you know as NAME=VALUE, or narrow the priors."
+            f"The sampler has not converged: R-hat is {chains.r_hat:.2f}, with "
+            f"{chains.effective_samples:.0f} effective samples. Fix what you know as NAME=VALUE, or narrow "
+            "the priors."
         )
     if chains.emulator_error > WORST_EMULATOR:
         warnings.append(
@@ -219,7 +224,7 @@ def _unmoved(posterior: "Posterior", states: np.ndarray) -> list[str]:
 
 
 def _ends(states: np.ndarray) -> np.ndarray:
-    """(2, the length of a state): the middle 90%, or the 90% next to a bound against which the draws pile up."""
+    """(2, the length of a state): the middle 90%, or the 90% next to a bound where the draws pile up."""
     low, high, lower, higher = np.quantile(
         states, [*ENDS, 2 * ENDS[0], 1 - 2 * ENDS[0]], axis=0, method="nearest"
     )

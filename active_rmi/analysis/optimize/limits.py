@@ -34,7 +34,7 @@ class Limit:
 
 
 def find_limits(config: Config, given: LimitSource) -> list[Limit]:
-    """From texts such as "speed >= 0.1", or from each quantity's low and high end, of which one may be None."""
+    """From texts such as "speed >= 0.1", or each quantity's low and high end, of which one may be None."""
     pairs = (
         given.items()
         if isinstance(given, Mapping)

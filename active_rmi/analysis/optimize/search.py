@@ -112,7 +112,7 @@ class Search:
         return safe & (self._sign * found.values - found.picked_half_widths < self._best)
 
     def log_improvement(self, found: Shortlist, pending: np.ndarray) -> np.ndarray:
-        """Over the best run, and what `pending` points promise, less the chance of a crash or a broken limit."""
+        """Over the best run and what `pending` points promise, allowing for crashes and broken limits."""
         for limit, own in self._limits.items():
             pending = pending[limit.margins(own.means(pending)) >= 0] if len(pending) else pending
         best = min([self._best, *(self._sign * self._estimator.means(pending) if len(pending) else ())])

@@ -49,7 +49,7 @@ class Estimator:
             values = np.array([quantity.of_run(sample, data.layout) for sample in data.samples])
         self.values = values
         self._times = data.layout.t[quantity.frames(data.layout)].tolist()
-        self._direct, self._std = ScalarGP(data.points, values), RelativeStd(model)
+        self._direct, self._std = ScalarGP(data.points, values, data.cache), RelativeStd(model)
         self._floor = RESOLUTION * np.abs(values).max() + 1e-150
 
         direct, direct_std = self._direct.left_out(runs)
@@ -76,7 +76,10 @@ class Estimator:
 
     def predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's value, and the half-width of its 90% interval."""
-        return self.means(points), self.half_widths(points)
+        if self.method != "corrected":
+            return self.means(points), self.half_widths(points)
+        seen, std = self._seen(points), self._scales(points)
+        return seen + std * self._line(seen), self._reach(self.method, std)
 
     def half_widths(self, points: np.ndarray) -> np.ndarray:
         direct = self.method == "direct"

@@ -1,9 +1,14 @@
 """A GP through one number for each run."""
 
+import json
+from dataclasses import asdict
+
 import numpy as np
 import torch
 
-from active_rmi.learner.gp import ParameterGP
+from active_rmi.data.domain.base import checksum
+from active_rmi.io.array_cache import ArrayCache
+from active_rmi.learner.gp import Hyperparameters, ParameterGP
 from active_rmi.learner.gp_tuning import tune
 from active_rmi.learner.uncertainty.belief import GaussianBelief
 
@@ -12,7 +17,8 @@ MANY_RUNS = 100  # with more, no one run moves the hyperparameters
 
 
 class ScalarGP:
-    def __init__(self, points: np.ndarray, values: np.ndarray) -> None:
+    def __init__(self, points: np.ndarray, values: np.ndarray, cache: ArrayCache) -> None:
+        self._cache = cache
         self._mean, self._spread = values.mean(), values.std() or 1.0
         self._points = torch.as_tensor(points)
         self._values = torch.as_tensor((values - self._mean) / self._spread)
@@ -40,9 +46,15 @@ class ScalarGP:
         return GaussianBelief(self._gp.covariance(torch.as_tensor(points)), self._gp.noise)
 
     def _tuned_on(self, runs: np.ndarray) -> ParameterGP:
-        some = self._values[runs]
-        # One number for each run is too little to fit warps on: its intervals would be too narrow.
-        hyper = tune(self._points[runs], some.outer(some), None, np.random.default_rng(0), warp=False)
+        points, some = self._points[runs], self._values[runs]
+
+        def tuned() -> np.ndarray:
+            # One number for each run is too little to fit warps on: its intervals would be too narrow.
+            found = tune(points, some.outer(some), None, np.random.default_rng(0), warp=False)
+            return np.array([json.dumps(asdict(found))])
+
+        (record,) = self._cache.remembered(checksum("kernel", points.numpy(), some.numpy()), tuned)
+        hyper = Hyperparameters(**json.loads(record))
         return ParameterGP(self._points, self._values.outer(self._values), hyper)
 
     def _moments(

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.stats import t
+from scipy.special import stdtrit
 
 from active_rmi.data.assessment import Assessment
 from active_rmi.learner.model import Model
@@ -76,7 +76,7 @@ def _margin(validation: Validation, runs: int, unevenness: float, sampling: floa
     of_few_runs = (BIAS + SCATTER_BIAS * min(scatter, BIASING_SCATTER)) * (12 / runs) ** 1.5
     lasting = EARLIER_MODELS_BIAS if validation.cohorts else LEAST_BIAS
     variance = scatter**2 / scored + sampling + of_few_runs**2 + lasting**2
-    return float(np.exp(t.ppf(CONFIDENCE, scored - 1) * np.sqrt(variance)))
+    return float(np.exp(stdtrit(scored - 1, CONFIDENCE) * np.sqrt(variance)))
 
 
 def _probed(model: Model, probes: np.ndarray) -> tuple[np.ndarray, float, float]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.stats import norm
+from scipy.special import ndtri
 
 from active_rmi.data.domain import Domain
 from active_rmi.learner.dataset import Dataset
@@ -15,7 +15,7 @@ from active_rmi.learner.encoding import STD_FLOOR
 from active_rmi.learner.measure import INTERFACE_JUMP
 
 COVERAGE = 0.9
-HALF_WIDTH = float(norm.ppf(0.5 + COVERAGE / 2))  # of a 90% interval, in standard deviations
+HALF_WIDTH = float(ndtri(0.5 + COVERAGE / 2))  # of a 90% interval, in standard deviations
 DRAWS = 4_000  # of each run and field
 # A run's cells err together. So the level is raised by this, times the runs' log scatter, over their number.
 FEW_RUNS, MOST_SCATTER, FEWEST_RUNS = 0.6, 0.8, 10

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import nnls
 
 UNCERTAINTY = "uncertainty"
 PRIOR_RUNS = 4.0  # the prior counts for as much as this many runs
@@ -47,6 +46,8 @@ class ErrorModel:
             cohorts: If earlier models predicted the runs, a number for each that tells its model. An earlier
                 one has more error and more of every sign, which would pass for a link between them.
         """
+        from scipy.optimize import nnls  # slow to import, and predicting needs none
+
         names = [n for n in (signs[0] if names is None else names) if all(n in row for row in signs)]
         table = np.array([[row[name] for name in names] for row in signs]).reshape(len(signs), -1)
         prior = np.array([float(name == UNCERTAINTY) for name in names])

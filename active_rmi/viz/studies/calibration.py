@@ -70,7 +70,9 @@ def _draw_corner(file: Path, result: Inversion, units: Mapping[str, str]) -> boo
         for (low, high), discrete in zip(ranges, whole, strict=True)
     ]
     with drawing(), publishing(file) as draft:
-        figure = Figure(figsize=[1.5 + 1.7 * len(names)] * 2, layout="none")
+        side = 1.5 + 1.7 * len(names)
+        figure = Figure(figsize=(side, side))
+        figure.set_layout_engine("none")
         figure.subplots(len(names), len(names))
         labels = [label(name, {"time": units.get("t", ""), **units}) for name in names]
         look = {

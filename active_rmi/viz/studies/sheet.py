@@ -56,7 +56,7 @@ def histogram(axes: Axes, values: np.ndarray, model_error: float, caption: str) 
         if np.ptp(values) > 1e-9 * np.abs(values).max()
         else (values[0] - width, values[0] + width)
     )
-    heights = axes.hist(values, 24, ends, color=BLUE, alpha=0.6, label="From the inputs")[0]
+    heights = axes.hist(values, bins=24, range=ends, color=BLUE, alpha=0.6, label="From the inputs")[0]
     axes.errorbar(
         values.mean(),
         1.1 * np.max(heights),

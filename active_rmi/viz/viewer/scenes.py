@@ -94,7 +94,7 @@ class Scenes:
         self._model: Model | None = None
         self._stage: Stage | None = None
         self._standing = self._trouble = ""
-        self._ids: dict[tuple[float, ...], int] = {}
+        self._ids: dict[tuple[float | str, ...], int] = {}
         self._points = np.empty(0)
         self._last: tuple[object, tuple[Prediction, Params, Fields]] | None = None
 

@@ -67,7 +67,7 @@ class Geometry:
     def __init__(self, lines: Lines) -> None:
         self._lines, self.lines = lines, lines.count
         self._axes: dict[str, Tensor] = {}  # tuning tries many metrics that differ only in the rest
-        self.probes = lines.data.space.uniform.sobol(PROBES, 0)
+        self.probes = lines.data.spread_points(lines.data.space.uniform, PROBES)
         states = np.array([self._state(point) for point in self.probes])
         low, high = (pick.reduce(states, axis=(0, 1, 3))[:, None] for pick in (np.fmin, np.fmax))
         self._low, self._spans = low, np.where(high > low, high - low, np.inf)

@@ -37,6 +37,8 @@ class Lines:
         kept = np.arange(domain.size) if data.subsample.cells is None else data.subsample.cells
         self.subsampled = np.flatnonzero(np.isin(domain.axes[axis], thinned.axes[axis]))
         self._positions = np.isin(self._cells[self.subsampled[0]], kept)
+        self._mapped: Table | None = None  # of every frame
+        self._unasked = set(data.all_frames.tolist()) if data.cache.folder else set()
 
     def of(self, values: np.ndarray) -> np.ndarray:
         """From (..., cells) to (lines, ..., width)."""
@@ -45,6 +47,9 @@ class Lines:
     @cached_property
     def subsample(self) -> Tensor:
         """(runs, lines, frames, channels, width): the sampled lines, as the subsample thins them."""
+        return torch.from_numpy(self.data.cache.remembered(f"subsample-{self._name}", self._read_subsample))
+
+    def _read_subsample(self) -> np.ndarray:
         data, frames = self.data, self.data.subsample.frames
         cells = self._cells[self.sampled][:, self._positions]
         lines = np.empty(
@@ -59,7 +64,7 @@ class Lines:
                 lines[run] = self._split(data.encoded(run, wanted) if held is None else held[run], tuple(own))
 
         in_threads(fill, len(data), lines.nbytes)
-        return torch.from_numpy(lines)
+        return lines
 
     @cached_property
     def position_weights(self) -> Tensor:
@@ -71,6 +76,10 @@ class Lines:
         """Every run's sampled lines, at the subsample or at whole frames."""
         if selection == self.data.subsample:
             return self._subsample_table
+        if self._mapped is None and self._is_worth_caching(selection.frames):
+            self._mapped = self._cached()
+        if self._mapped is not None:
+            return self._mapped.at(selection.frames)
         table, places = self._frames.get(selection.frames, self._load)
         return table.at(places)
 
@@ -86,8 +95,8 @@ class Lines:
 
     @cached_property
     def _subsample_table(self) -> Table:
-        stored = self.subsample.flatten(2).flatten(0, 1).numpy()
-        return Table.of(stored, np.ones(self.subsample.shape[2:], bool), self._subsample_cells)
+        blank = Table.of(np.ones(self.subsample.shape[2:], bool), self._subsample_cells)
+        return blank.holding(self.subsample.flatten(2).numpy())
 
     @cached_property
     def _frames(self) -> FrameCache[Table]:
@@ -104,23 +113,52 @@ class Lines:
                 inside &= (start[:, None] <= index) & (index < stop[:, None])
         return inside
 
+    def _is_worth_caching(self, frames: np.ndarray) -> bool:
+        """True once: when most of a history has been asked for, or at once if its table is in the cache."""
+        if not self._unasked:
+            return False
+        self._unasked -= set(frames.tolist())
+        if len(self._unasked) > len(self.data.all_frames) // 2 and self.data.cache.find(self._name) is None:
+            return False
+        self._unasked.clear()
+        return True
+
+    @property
+    def _name(self) -> str:
+        return f"lines-{self._index}"
+
+    def _cached(self) -> Table | None:
+        data, frames = self.data, self.data.all_frames
+        blank = self._blank(frames)
+        shape = len(data), len(self.sampled), len(blank.places)
+        if (stored := data.cache.find(self._name)) is None:
+            stored = data.cache.written(
+                self._name, shape, lambda run: self._read(run, frames, blank, np.empty(shape[1:], np.float32))
+            )
+        return None if stored is None else blank.holding(stored)
+
     def _load(self, frames: np.ndarray) -> Table:
-        data = self.data
-        kept = self._support[frames][:, None].repeat(data.encoding.channels, axis=1)
-        stored = np.empty((len(data), len(self.sampled), int(kept.sum())), np.float32)
-        table = Table.of(stored.reshape(len(data) * len(self.sampled), stored.shape[2]), kept, self._cells)
-        size, starts = kept.shape[1] * self._cells.size, table.starts[self.sampled]
+        blank = self._blank(frames)
+        stored = np.empty((len(self.data), len(self.sampled), len(blank.places)), np.float32)
 
         def fill(first: int, last: int) -> None:
             for run in range(first, last):
-                done = 0
-                for some in data.batches(frames):
-                    start, stop = table.places.searchsorted(
-                        size * np.array([done, done + len(some)], np.uint64)
-                    )
-                    values, places = data.encoded(run, Selection(some)).ravel(), table.places[start:stop]
-                    compiled.gather(values, places - size * done, starts, stored[run, :, start:stop])
-                    done += len(some)
+                self._read(run, frames, blank, stored[run])
 
-        in_threads(fill, len(data), stored.nbytes)
-        return table
+        in_threads(fill, len(stored), stored.nbytes)
+        return blank.holding(stored)
+
+    def _blank(self, frames: np.ndarray) -> Table:
+        return Table.of(
+            self._support[frames][:, None].repeat(self.data.encoding.channels, axis=1), self._cells
+        )
+
+    def _read(self, run: int, frames: np.ndarray, table: Table, out: np.ndarray) -> np.ndarray:
+        """One run's rows of a table."""
+        size, starts, done = table.shape[1] * table.shape[2], table.starts[self.sampled], 0
+        for some in self.data.batches(frames):
+            start, stop = table.places.searchsorted(size * np.array([done, done + len(some)], np.uint64))
+            values, places = self.data.encoded(run, Selection(some)).ravel(), table.places[start:stop]
+            compiled.gather(values, places - size * done, starts, out[:, start:stop])
+            done += len(some)
+        return out

@@ -24,12 +24,19 @@ class Table:
     spans: np.ndarray  # (start, stop) of each stretch of `stored`'s columns that is in use
 
     @classmethod
-    def of(cls, stored: np.ndarray, kept: np.ndarray, cells: np.ndarray) -> "Table":
-        """`kept`, (frames, channels, width), marks the stored values. `cells` is each line's in a sum."""
+    def of(cls, kept: np.ndarray, cells: np.ndarray) -> "Table":
+        """An empty one. `kept`, (frames, channels, width), marks the values to store. `cells` is by line."""
         frame, channel, position = kept.nonzero()
         places = ((frame * kept.shape[1] + channel) * cells.size + cells[0, position]).astype(np.uint64)
         shape = len(kept), kept.shape[1], cells.size
+        stored = np.empty((0, len(places)), np.float32)
         return cls(stored, shape, np.ascontiguousarray(cells[:, 0]), places, np.array([[0, len(places)]]))
+
+    def holding(self, runs: np.ndarray) -> "Table":
+        """`runs` is (runs, sampled lines, kept values)."""
+        stored = runs.reshape(len(runs) * runs.shape[1], runs.shape[2])
+        stored.flags.writeable = False  # as a mapped file is, so that each loop is compiled once
+        return replace(self, stored=stored)
 
     def at(self, frames: np.ndarray) -> "Table":
         """The frames at these rising positions, with nothing copied."""

@@ -9,9 +9,9 @@ from itertools import product
 from typing import Self
 
 import numpy as np
+import scipy
 import torch
 from scipy.spatial import KDTree
-from scipy.stats import qmc
 from torch import Tensor
 
 from active_rmi.data.laws import Laws
@@ -53,14 +53,14 @@ class Boxes:
         flows = (rates[:, 0] > 0) & (rates[:, 1:].max(axis=1) > 0)
         crossing = np.median(rates[flows, 0] / rates[flows, 1:].max(axis=1)) if flows.any() else np.inf
         sides = np.array([min(SIDE * crossing, LONGEST_DURATION), *[SIDE] * (len(extents) - 1)])
-        corners = qmc.Sobol(len(sides), rng=rng).random(LOCATIONS) * (1 - sides)
+        corners = scipy.stats.qmc.Sobol(len(sides), rng=rng).random(LOCATIONS) * (1 - sides)
         corners = corners[_lie_inside(data, corners[:, 1:])]
         if len(corners) < FEWEST_LOCATIONS:
             return None
         totals = (rates / sides).sum(axis=1, keepdims=True)
         factors = 1 / np.where(extents > 0, extents * sides, np.inf) / np.where(totals > 0, totals, np.inf)
         times = (layout.t - layout.t[0]) / (extents[0] or 1)
-        lattice = qmc.Sobol(len(sides), rng=rng).random(FACE_POINTS)
+        lattice = scipy.stats.qmc.Sobol(len(sides), rng=rng).random(FACE_POINTS)
         points = data.space.sobol(LOCATIONS, rng)
         return cls(
             data.laws, data.space, outputs, points, times, corners, sides, lattice, torch.from_numpy(factors)
