@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/active-rmi loop --budget 32
 
 test: $(READY)
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-all: $(READY)
 	$(BIN)/pytest

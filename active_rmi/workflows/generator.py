@@ -38,7 +38,9 @@ class FieldGenerator(Generator):
 
     def _validate_vocs(self, vocs: VOCS) -> None:
         if vocs.constraints:
-            raise InputError("This generator learns fields over the whole space, and takes no constraints.")
+            raise InputError(
+                "This generator takes no constraints on outputs. Those on parameters go in the config."
+            )
         if not vocs.output_names:
             raise InputError(f"Name the fields as observables, or give one observable named {PATH_OUTPUT}.")
 

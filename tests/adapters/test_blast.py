@@ -106,7 +106,7 @@ def test_a_by_name_reader_does_not_guess_between_files(tmp_path):
 @pytest.fixture(scope="module")
 def dumps(tmp_path_factory):
     if not CONDUIT_PYTHON.exists():
-        pytest.skip("needs Conduit: see docs/blast.md")
+        pytest.skip("needs Conduit, which .ci/run installs")
     folder = tmp_path_factory.mktemp("blueprint")
     subprocess.run([CONDUIT_PYTHON, Path(__file__).with_name("write_blueprint.py"), folder], check=True)
     return folder
@@ -174,7 +174,7 @@ def test_conduits_own_examples_have_each_value_in_its_cell(dumps, kind, parts):
 @pytest.mark.parametrize("shape", ["tri", "quad", "tet", "hex"])
 def test_a_curved_lagrangian_mesh_from_mfem_keeps_its_values_mass_and_momentum(tmp_path, shape):
     if not CONDUIT_PYTHON.exists():
-        pytest.skip("needs Conduit: see docs/blast.md")
+        pytest.skip("needs Conduit, which .ci/run installs")
     totals = [write_cycle(tmp_path, shape, time) for time in (0.0, 1.0)]
     subprocess.run([CONDUIT_PYTHON, Path(__file__).with_name("npz_to_blueprint.py"), tmp_path], check=True)
     last = read_arrays(blast.read(tmp_path, Output(), files="1*.root"))
