@@ -38,11 +38,14 @@ def calibrated(measured: Path, count: int | None) -> tuple[Inversion, float]:
     config = load_config(
         {"parameters": {n: {"low": p.min(), "high": p.max()} for n, p in zip(names, points.T, strict=True)}}
     )
+    some = np.random.default_rng(0).permutation(len(points))[
+        :count
+    ]  # they are sorted from the centre outwards
     samples = [
         Sample.of(
             dict(zip(names, point.tolist(), strict=True)), read_arrays({"t": times, "velocity": velocity})
         )
-        for point, velocity in zip(points[:count], runs["velocity"][:count], strict=True)
+        for point, velocity in zip(points[some], runs["velocity"][some], strict=True)
     ]
     learner = learner_of(config, samples)
     model, _, began = learner.model(), learner.assess(), time.monotonic()

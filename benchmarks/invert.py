@@ -2,9 +2,9 @@
 
     python -m benchmarks.invert [tuning] [PROBLEM...]
 
-The model has 32 runs on a Sobol design. Experiments take turns at what is seen, and at noise of 0.5% and 3%
-of each field's range. The parameters, the noise and the time of a single frame are all unknown. For the
-flyer, set COPPER_FLYER as for benchmarks.trust.
+The model has 32 runs, on a Sobol design or drawn at random. Experiments take turns at what is seen, and at
+noise of 0.5% and 3% of each field's range. The parameters, the noise and the time of a single frame are all
+unknown. For the flyer, set COPPER_FLYER as for benchmarks.trust.
 """
 
 import os
@@ -55,9 +55,9 @@ def measure(name: str, tuning: bool) -> dict:
         runs, tests = samples(name, f"{prefix}pool", RUNS), samples(name, f"{prefix}held-out", EXPERIMENTS)
     elif case.simulate:
         runs = list(map(case.simulate, space.points(design(case.config, f"{prefix}pool", RUNS))))
-    else:
-        runs = case.runs[:RUNS]
-    model, rows = learner_of(case.config, runs).model(), []
+    else:  # a fixed set may be sorted, as the flyer's is from its centre outwards
+        runs, tests = np.split(rng.permutation(np.array(case.runs, object))[: RUNS + EXPERIMENTS], [RUNS])
+    model, rows = learner_of(case.config, list(runs)).model(), []
     for index, run in enumerate(tests):
         measurements, truth = experiment(index, run, model, rng)
         began = time.monotonic()

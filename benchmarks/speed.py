@@ -12,7 +12,9 @@ import sys
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -30,6 +32,7 @@ from benchmarks.timing import median_seconds, seconds
 PROBLEM = "impact-triangle"
 POINT = {"b": 0.2, "q": 7, "s": 1}
 WORDS = "b=0.2 q=7 s=1"
+ANSWERS = (f"predict {WORDS} -o p.h5", f"quantities {WORDS}")  # whose first call fills the cache
 BATCH = 4
 
 
@@ -84,11 +87,15 @@ def commands(scale: int) -> dict:
 
 
 def guides() -> dict:
-    """On the default problem: a whole loop, one turn of it, and the two ratios that we aim for."""
+    """On the default problem: a whole loop, one turn of it, and the commands and calls that have an aim."""
     record = {"loop --budget 32": command("loop", "--budget", 32, capped=False)["seconds"]}
-    starts = {"status": ["-m", "active_rmi", "status"], "--help": ["-m", "active_rmi", "--help"]}
+    starts = {line: ["-m", "active_rmi", *line.split()] for line in ("status", "--help", *ANSWERS)}
     for name, words in (starts | {"import torch": ["-c", "import torch"]}).items():
-        record[name] = median_seconds(lambda w=words: subprocess.check_output([sys.executable, *w]), 5)
+        call = partial(subprocess.run, [sys.executable, *words], capture_output=True, check=True)
+        record[name] = {"first": seconds(call), "later": median(seconds(call) for _ in range(3))}
+    seen = runs("impact", "held-out", 1)[1][0].file
+    for line in ("sensitivity", "optimize --confirm 0", f"invert {seen} --frame 30", "export-model -o m"):
+        record[line.split()[0]] = command(*line.split(), capped=False)["seconds"]
 
     campaign, rng = rmi.Campaign.open("results/impact"), np.random.default_rng(0)
     model = campaign.model()

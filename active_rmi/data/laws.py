@@ -52,9 +52,8 @@ class Laws:
         dimensions = layout.domain.dimensions
         self._fields = {name: index for index, name in enumerate(layout.names)}
         self._fields |= {role: self._fields[name] for role, name in roles.items()}
-        self._absent = VELOCITIES[
-            dimensions:
-        ]  # these are zero, so one law serves in any number of dimensions
+        # These are zero, so one law serves in any number of dimensions.
+        self._absent = VELOCITIES[dimensions:]
         has_mass = dimensions and {"density", *VELOCITIES[:dimensions]} <= set(roles)
         laws = ({"mass": Law(**MASS)} if has_mass else {}) | dict(declared)
         self.names = list(laws)

@@ -73,9 +73,8 @@ def read_frames(stored: h5py.Dataset, frames: np.ndarray) -> np.ndarray:
 
 
 def _by_hdf5(stored: h5py.Dataset, frames: np.ndarray) -> np.ndarray:
-    small = (
-        stored.dtype.itemsize * math.prod(stored.shape[1:]) < SMALL_FRAME
-    )  # and so slow to pick out singly
+    # Small frames are slow to pick out singly.
+    small = stored.dtype.itemsize * math.prod(stored.shape[1:]) < SMALL_FRAME
     values = stored[:][frames] if small else stored[frames]
     return values.astype(np.result_type(values.dtype.newbyteorder("="), np.float32), copy=False)
 

@@ -108,7 +108,8 @@ def _listed(
     if not set(headings) & set(layout.names) and len(others) == 1:
         headings[others[0]] = UNNAMED
     if not (lines and set(axes) <= set(headings) and set(headings) - {None, *"txy", *axes}):
-        raise InputError(f"{source} needs rows of numbers under the headings {', '.join(axes)} and a field.")
+        wanted = ", ".join(axes) or "t"
+        raise InputError(f"{source} needs rows of numbers under the headings {wanted} and a field.")
     for number, cells in lines:
         if any(cells[len(headings) :]):
             raise InputError(

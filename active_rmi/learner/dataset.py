@@ -89,10 +89,9 @@ class Dataset:
         """The same, with its `cache` in a folder."""
         cached = copy(self)
         if folder and len(self) * math.prod(self.layout.shape) >= CACHED_VALUES:
-            code = sorted(
-                map(stamp, Path(__file__).parent.rglob("*.py"))
-            )  # other code may store other arrays
-            runs = [self.keys, self.layout.digest, self.roles, self.statistics.to_json()]
+            # Another version of the code may store other arrays.
+            code = sorted(map(stamp, Path(__file__).parent.rglob("*.py")))
+            runs = [self.keys, self.layout.digest, self.roles, cached.statistics.to_json()]
             subsample = [self.subsample.frames.tolist(), self.subsample_layout.digest]
             cached.cache = ArrayCache(folder, digest([code, runs, subsample]))
         return cached

@@ -24,9 +24,8 @@ def stored_learner(store: Store) -> "Learner":
     learner = new_learner(
         store.config, store.load_model(), checkpoints=store.folder / "checkpoints", gpus=gpus
     )
-    learner.context.cache_folder = (
-        None if running else store.folder / "cache"
-    )  # a loop's fits are short-lived
+    if not running:  # a loop's fits are short-lived
+        learner.context.cache_folder = store.folder / "cache"
     return learner
 
 

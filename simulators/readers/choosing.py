@@ -17,9 +17,8 @@ def chosen(
         output: Its `fields` may name an array, or a component of one.
         renamed: Our names and the file's, where they differ.
     """
-    ours = {
-        name: name.rstrip("_") or name for name in offered
-    }  # VTK calls Exodus's disp_x and disp_y "disp_"
+    # VTK calls Exodus's disp_x and disp_y "disp_".
+    ours = {name: name.rstrip("_") or name for name in offered}
     ours |= {theirs: name for name, theirs in renamed.items()}
     available = {ours.get(name, name): name for name in offered}
     wanted = {}

@@ -59,7 +59,7 @@ def test_a_second_process_reads_no_whole_run_and_answers_the_same(case, monkeypa
         runfile, "read_values", lambda file, some: frames.append(len(some)) or read(file, some)
     )
     Campaign.open(case.folder).predict(POINT)
-    assert set(frames) == {1} and len(frames) < 10  # single frames, of fewer than all runs
+    assert sum(frames) <= 1
 
 
 @pytest.mark.parametrize("kept", [0, 40, 200])

@@ -20,7 +20,8 @@ EXAMPLE = re.compile(r"(?:<!-- (file|needs): (.*?) -->\n)?```(sh|python|toml)\n(
 # What a page's reader is taken to have, besides the demo's campaign.
 GIVEN = {
     "campaigns.md": r"printf 'b,q,s\n0.2,7,1\n' > points.csv",
-    "existing-data.md": "active-rmi export -o simulations; active-rmi init data",
+    "existing-data.md": "active-rmi export -o all; mkdir simulations; mv all/*000[0-6].h5 simulations\n"
+    "active-rmi init data",
 }
 TESTED_ELSEWHERE = {"formats.md": "```", "existing-data.md": "from libensemble"}
 
@@ -40,6 +41,7 @@ def demo(tmp_path_factory):
 @pytest.mark.parametrize("page", [name for name in PAGES if EXAMPLE.search(PAGES[name].read_text())])
 def test_the_examples_run_in_order(page, demo, tmp_path):
     folder = shutil.copytree(demo, tmp_path / "home")
+    (folder / "deck.lua").touch()
     script = ["set -e", GIVEN.get(page, "")]
     for number, example in enumerate(EXAMPLE.finditer(PAGES[page].read_text())):
         note, name, language, text = example.groups()

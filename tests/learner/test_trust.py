@@ -1,6 +1,7 @@
 """What the model says of its own error, on problems that are built to mislead it."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from helpers import Bench, toy_config, toy_file
 
 from active_rmi import Campaign, write_report
 from active_rmi.data.assessment import CHECKS
+from active_rmi.learner.checks import Checks
 from active_rmi.learner.scoring import evaluate
 from active_rmi.learner.uncertainty.assess import hidden_share
 from active_rmi.learner.uncertainty.error_model import ErrorModel
@@ -96,14 +98,25 @@ def test_a_check_that_the_model_fails_forbids_the_stop_and_one_that_crashes_is_r
     assert said.meets(0.01) and not type(said)(**vars(said) | {"checked_error": 0.02}).meets(0.01)
 
 
+def test_checks_that_the_model_cannot_leave_out_still_expire():
+    bench, memory = Bench(lambda p: analytic.wave(**p), SQUARE), {}
+    points = bench.design(CHECKS)
+    data = bench.tell(points).learner.model().data
+    for point in points:
+        Checks(memory, CHECKS, []).add(point, CHECKS)
+    outrun = Checks(memory, 10 * CHECKS, [])
+    assert len(outrun.runs(data)) == CHECKS
+    assert outrun.error(data, SimpleNamespace(runs=[], errors=np.empty(0))) is None
+    assert not Checks(memory, 10 * CHECKS, []).runs(data)
+
+
 @pytest.mark.parametrize("sync", [True, False])
 def test_a_loop_stops_only_after_fresh_random_runs_and_then_starts_no_more(tmp_path, sync):
     campaign = Campaign(tmp_path, toy_config())
     outcome = campaign.run(200, tolerance=2e-3, sync=sync)
     assert outcome.ending == "tolerance" and outcome.status.spent < 200
-    assert (
-        not sync or outcome.status.spent < 40
-    )  # otherwise it depends on how far the runs outpace the refits
+    # Without rounds, it depends on how far the runs outpace the refits.
+    assert not sync or outcome.status.spent < 40
     assert sum(run.origin == "check" for run in outcome.status.runs) >= CHECKS
     assert campaign.run(200, tolerance=2e-3).status.spent == outcome.status.spent
     point = {"a": 1.37, "k": 3.11}

@@ -96,9 +96,8 @@ class Emulator:
             ]
             self._form = min(forms or FORMS[:1], key=lambda form: np.square(misses(form)).sum())
             left = misses(self._form) @ root.T
-            self._summarise(
-                basis, covariance + left.T @ left / (2 * len(left))
-            )  # less, once it has learned these
+            # Half of what it missed, since it is about to learn these.
+            self._summarise(basis, covariance + left.T @ left / (2 * len(left)))
             self._spline = self._fitted(self._form, self._asked, self._departures @ self._reduce)
 
     def _fitted(self, form: Form, unknowns: np.ndarray, values: np.ndarray) -> RBFInterpolator | None:

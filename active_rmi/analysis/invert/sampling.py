@@ -12,10 +12,8 @@ from active_rmi.data.progress import Report
 FEWEST_WALKERS, WALKERS_PER_UNKNOWN = 48, 4
 MOST_ROUNDS, ROUND_STEPS = 8, 150
 FEWEST_ASKED, ASKED_PER_UNKNOWN, OVERREACH = 16, 5, 1.3  # the model is asked a little beyond the walkers
-TOLERANCE, ROUGH_TOLERANCE = (
-    0.25,
-    0.7,
-)  # of the emulator; the second will do once its error has stopped falling
+# Of the emulator. The second will do once its error has stopped falling.
+TOLERANCE, ROUGH_TOLERANCE = 0.25, 0.7
 FIRST_STEPS, MOST_STEPS, KEPT_DRAWS = 400, 12_800, 200
 GREATEST_R_HAT, FEWEST_EFFECTIVE = 1.05, 400
 

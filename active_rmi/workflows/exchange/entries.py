@@ -84,9 +84,8 @@ def read_entry(entry: Entry, config: Config, columns: Columns) -> Fields:
 def read_output(path: Path, config: Config) -> Mapping[str, Any]:
     """A run's file, or its folder by way of the config's reader. Any trouble is an OutputError."""
     options: Any = config.simulator.reader_options if config.simulator else {}
-    fields = (
-        options["fields"] if isinstance(options.get("fields"), dict) else None
-    )  # a user's reader may differ
+    # A user's reader may mean something else by this key.
+    fields = options["fields"] if isinstance(options.get("fields"), dict) else None
     try:
         if path.is_dir() and has_reader(config):
             return load_reader(config)(path.resolve())
