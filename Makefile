@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/ready
 
@@ -20,9 +20,9 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 benchmark-tools: $(READY)
-	$(BIN)/pip install --constraint constraints.txt --editable ".[benchmarks]"
+	$(BIN)/pip install --editable ".[benchmarks]"
 
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --editable ".[dev]"
 	touch $@

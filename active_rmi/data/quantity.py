@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,10 +12,8 @@ from active_rmi.data.fields import Fields, Layout
 from active_rmi.data.sample import Sample
 from active_rmi.errors import InputError
 
-Function = TypeVar("Function", bound=Callable[[Fields], float])
 
-
-def reads(*, frames: Sequence[int]) -> Callable[[Function], Function]:
+def reads[Function: Callable[[Fields], float]](*, frames: Sequence[int]) -> Callable[[Function], Function]:
     """Declare that a quantity needs only these frames, so that no others are read or predicted for it."""
 
     def declare(function: Function) -> Function:

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
 TABLE_BYTES = 2.0e9  # the most that the frames in memory may take, over all runs
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +40,7 @@ def in_groups(frames: np.ndarray, sizes: np.ndarray) -> list[Selection]:
     return [Selection(frames[start : start + count]) for start in range(0, len(frames), count)]
 
 
-class FrameCache(Generic[T]):
+class FrameCache[T]:
     """Holds one table of frames: the last asked for, or all of them once a second is asked for."""
 
     def __init__(self, sizes: np.ndarray) -> None:

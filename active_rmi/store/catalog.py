@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 from active_rmi.data.common_layout import common_layout
 from active_rmi.data.fields import Layout
@@ -12,7 +11,6 @@ from active_rmi.data.output import Output
 from active_rmi.io.atomic import DamagedFile
 
 Stamp = tuple[str, int, int, int] | None
-T = TypeVar("T")
 
 
 class DamagedResult(DamagedFile):
@@ -24,7 +22,7 @@ class DamagedResult(DamagedFile):
         return f"{self.file} is damaged. `loop` makes it again, and `import` brings in an imported one again."
 
 
-def checked(read: Callable[..., T], result: Path, *arguments: object) -> T:
+def checked[T](read: Callable[..., T], result: Path, *arguments: object) -> T:
     """Read a result, and tell damage from a fault of the machine, which is no reason to give up a run."""
     try:
         return read(result, *arguments)

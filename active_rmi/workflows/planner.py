@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import compress, takewhile
 from pathlib import Path
 from statistics import median
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from active_rmi.config import Config
 from active_rmi.data.assessment import Assessment
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 LEARNED = ("parameters", "constraints", "simulator", "physics", "learner")  # a learner is built from these
 TIMED_RUNS = 9
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -146,7 +145,7 @@ class Planner:
                 self._pass_over(damage)
         return _unfinished(run)
 
-    def _despite_damage(self, work: Callable[[], T]) -> T:
+    def _despite_damage[T](self, work: Callable[[], T]) -> T:
         """Damage within a file shows only once it is read."""
         while True:
             try:

@@ -30,7 +30,7 @@ class Status:
         rows = [(run.state.value, run.origin, run.reason, run.file and str(run.file)) for run in self.runs]
         points = pandas.DataFrame([run.params for run in self.runs], index)
         return points.join(
-            pandas.DataFrame(rows, index, ["state", "origin", "failure", "file"]), rsuffix="_of_run"
+            pandas.DataFrame(rows, index, ["state", "origin", "failure", "file"]), suffixes=("", "_of_run")
         )
 
     def to_json(self) -> dict[str, Any]:

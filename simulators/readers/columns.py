@@ -95,7 +95,6 @@ def _numbers(file: Path, lines: list[str], start: int, separator: str) -> np.nda
             header=None,
             decimal="," if commas else ".",
             skipinitialspace=True,
-            float_precision="round_trip",
         )
     except pandas.errors.ParserError as error:
         raise OutputError(f"{file.name} has rows of differing lengths below line {start + 1}") from error

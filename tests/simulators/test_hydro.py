@@ -86,5 +86,6 @@ def test_deposit_is_conservative_and_flat_on_any_output_grid(cells):
 
 def test_a_free_surface_leaps_to_the_flyers_speed_when_the_shock_arrives():
     arrival = 0.2 / (0.394 + 1.489 * 0.015)
-    before, after = free_surface_velocity(FLUID_COPPER, 0.1, 0.2, 0.03, arrival * np.array([0.97, 1.2]), 1000)
+    # The outermost particles take some hundred cells' transit to come up to speed, so the mesh is fine.
+    before, after = free_surface_velocity(FLUID_COPPER, 0.1, 0.2, 0.03, arrival * np.array([0.97, 1.3]), 4000)
     assert (before, after) == pytest.approx((0, 0.03), abs=3e-4)

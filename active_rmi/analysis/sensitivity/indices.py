@@ -100,7 +100,7 @@ def _independent(predicted: Predict, space: Space, samples: int) -> Estimates:
         quantiles[:, free] = columns[: free.sum()].T
         return predicted(quantiles)
 
-    width = max(free.sum(), 2)  # SciPy fails on one input, so that gets an idle companion
+    width = max(len(space.free), 2)  # SciPy fails on one input, so that gets an idle companion
     result = sobol_indices(func=of_columns, n=samples, dists=[uniform()] * width, rng=0)
     confidence = result.bootstrap(confidence_level=COVERAGE)
     return {

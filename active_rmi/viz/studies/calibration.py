@@ -71,8 +71,7 @@ def _draw_corner(file: Path, result: Inversion, units: Mapping[str, str]) -> boo
     ]
     with drawing(), publishing(file) as draft:
         side = 1.5 + 1.7 * len(names)
-        figure = Figure(figsize=(side, side))
-        figure.set_layout_engine("none")
+        figure = Figure(figsize=(side, side), layout="none")  # type: ignore[arg-type]
         figure.subplots(len(names), len(names))
         labels = [label(name, {"time": units.get("t", ""), **units}) for name in names]
         look = {
