@@ -1,21 +1,20 @@
-"""Checks each surrogate on a GPU against the CPU, and times it. It needs no Ray.
+"""Checks each surrogate on a GPU against the CPU, and times it. It needs neither Ray nor Kornia.
 
     python -m benchmarks.gpu
 
 A model that was fitted on the CPU must predict the same on the GPU, and one fitted on the GPU must be about
-as accurate. It exits 1 if any is not. Training on several GPUs is left out.
+as accurate. It exits 1 if any is not. Training on several GPUs and the generator's penalty are left out.
 """
 
 import sys
 import traceback
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from active_rmi import load_config
-from active_rmi.config import LearnerSettings
+from active_rmi.config import LearnerSettings, Physics
 from active_rmi.data.arrays import read_arrays
 from active_rmi.data.sample import Sample
 from active_rmi.learner import Learner
@@ -33,26 +32,38 @@ CASES = {  # a surrogate, its options, and how far rounding may move a predictio
     "neural-field, with a law": ("neural-field", {"steps": 500, "penalty": 0.2}, 1e-5),
     "generator": ("generator", GENERATOR | {"mixed_precision": False, "batched": False}, 1e-3),
     "generator, mixed and batched": ("generator", GENERATOR, 3e-3),
-    "generator, with its penalty": ("generator", GENERATOR | {"penalty": 1e-3}, 3e-3),
     "generator, compiled": ("generator", GENERATOR | {"compile": True}, 3e-3),
 }
 RUNS, NEW_RUNS, HELD_OUT = 32, 4, 8
 WORSE = 1.5  # two trainings differ by chance, but by less than this
 CONFIG = load_config("shock-bubble")
+PHYSICS = Physics(
+    laws={"mass": {"density": "rho", "flux_x": "rho * velocity_x", "flux_y": "rho * velocity_y"}}
+)
+
+
+def _unnamed(arrays: dict) -> dict:
+    """With no field called density, no indicator applies, and so Kornia is not loaded."""
+    return {"rho" if name == "density" else name: values for name, values in arrays.items()}
 
 
 def simulated(count: int, seed: int, **options: object) -> list[Sample]:
     points = map(CONFIG.space.from_unit, CONFIG.space.sobol(count, seed))
     return [
-        Sample.of(p, read_arrays(gas.simulate(p, Path(), **CONFIG.simulator.options | options)))
+        Sample.of(p, read_arrays(_unnamed(gas.simulate(p, Path(), **CONFIG.simulator.options | options))))
         for p in points
     ]
 
 
 def learner_of(surrogate: str, table: dict, runs: list[Sample]) -> Learner:
-    start = partial(gas.initial_state, **CONFIG.simulator.options, cells=len(runs[0].layout.arrays["x"]))
-    settings = LearnerSettings(surrogate=surrogate, **{surrogate: table})
-    learner = Learner(CONFIG.space, settings, CONFIG.physics, start)
+    def start(params: dict) -> dict:
+        return _unnamed(
+            gas.initial_state(params, **CONFIG.simulator.options, cells=len(runs[0].layout.arrays["x"]))
+        )
+
+    learner = Learner(
+        CONFIG.space, LearnerSettings(surrogate=surrogate, **{surrogate: table}), PHYSICS, start
+    )
     learner.tell(runs[0].layout, runs)
     return learner
 

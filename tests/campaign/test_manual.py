@@ -41,7 +41,8 @@ def demo(tmp_path_factory):
 @pytest.mark.parametrize("page", [name for name in PAGES if EXAMPLE.search(PAGES[name].read_text())])
 def test_the_examples_run_in_order(page, demo, tmp_path):
     folder = shutil.copytree(demo, tmp_path / "home")
-    (folder / "deck.lua").touch()
+    if page == "simulators.md":
+        (folder / "deck.lua").touch()
     script = ["set -e", GIVEN.get(page, "")]
     for number, example in enumerate(EXAMPLE.finditer(PAGES[page].read_text())):
         note, name, language, text = example.groups()

@@ -21,6 +21,7 @@ from active_rmi.viz.report import validation, write_report
 from active_rmi.viz.report.error_map import error_map
 from active_rmi.viz.report.findings import find
 from active_rmi.viz.report.forecast import forecast
+from active_rmi.workflows.evaluation.held_out import random_points
 
 MEASURED = json.loads(
     Path(__file__).parents[2].joinpath("results/benchmarks/surrogates-impact.json").read_text()
@@ -151,7 +152,10 @@ def test_bad_input_writes_nothing(cli, told, tmp_path, options, message):
 @pytest.mark.slow
 def test_stored_fresh_runs_are_used_while_they_suit_the_campaign(told, tmp_path):
     campaign = Campaign.open(shutil.copytree(told.folder, tmp_path / "c"))
-    tell(Campaign(campaign.folder / "held-out", campaign.config.model_dump(exclude={"learner"})), 8, seed=1)
+    kept = Campaign(campaign.folder / "held-out", campaign.config.model_dump(exclude={"learner"}))
+    for point in random_points(campaign.config, 8):
+        kept.tell(point, waves(campaign.config.space.to_unit([point])[0]))
+    tell(kept, 3, seed=1)  # as if drawn under an earlier distribution
     assert "measured on 8 fresh runs" in words(reported(campaign, tmp_path))
     manifest = campaign.store.manifest
     manifest.config.parameters["a"] = manifest.config.parameters["a"].model_copy(update={"high": 3.0})
