@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from active_rmi.learner.device import best_device
+from active_rmi.learner.device import best_device, has_bfloat16
 from active_rmi.learner.surrogates.generator.network import Blueprint, Network
 from active_rmi.learner.surrogates.generator.settings import GeneratorSettings
 from active_rmi.learner.surrogates.generator.training import Job, Trainer
@@ -92,7 +92,9 @@ def one_frame() -> dict:
     """Milliseconds for all three fields at 1024 × 1024, left on the device."""
     network = Network(Blueprint(3, 3, 1024, 1024, 512, 32, False)).eval()
     plain, inputs = PlainGenerators.like(network).eval().to(DEVICE), torch.rand(1, 4, device=DEVICE)
-    network.to(DEVICE).precision = torch.float16 if ON_GPU else torch.bfloat16
+    network.to(DEVICE).precision = (
+        torch.float16 if ON_GPU else torch.bfloat16 if has_bfloat16(DEVICE) else None
+    )
     record = {"plain": 1e3 * median_seconds(finished(lambda: plain(inputs)))}
     for network.batched in (False, True):
         record[f"batched={network.batched}"] = 1e3 * median_seconds(finished(lambda: network(inputs)))

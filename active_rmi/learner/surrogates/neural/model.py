@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,7 +27,7 @@ from active_rmi.learner.uncertainty.belief import GaussianBelief
 
 PROBES, BELIEF_PROBES = 4096, 1024  # values at which the members are compared
 ERROR_PER_DISAGREEMENT = 2.0
-BLOCK_ROWS = 2**21
+BLOCK_ROWS, FEWEST_ROWS = 2**21, 256  # at a time: a trace has only one row in each frame
 SMOOTH_SHARE = 0.3  # of a frame's mean disagreement, which every cell is given
 LENGTH, BELIEF_NOISE = 0.4, 1e-3  # the first is a share of the unit cube's diagonal
 BESIDE_A_RUN = 0.05  # a GP's std below this means that another run there would settle little
@@ -137,17 +138,19 @@ class NeuralField(Surrogate):
     def _moments(self, ensemble: Ensemble, point: np.ndarray, selection: Selection) -> np.ndarray:
         """(2, frames, outputs, cells): the members' mean, and their mean distance from it, as channels."""
         (gain, shift), every = self._readout, np.arange(self.data.layout.domain.size)
-        wanted = point, selection.frames, every if selection.cells is None else selection.cells
-        row, frames, cells = (torch.tensor(part).to(gain.device) for part in wanted)
+        wanted = every if selection.cells is None else selection.cells
+        # Groups are padded to one size, so that no frame's rounding depends on what else was asked for.
+        size = max(1, FEWEST_ROWS // len(wanted))
+        padded = np.pad(selection.frames, (0, -len(selection.frames) % size), "edge")
+        row, frames, cells = (torch.tensor(part).to(gain.device) for part in (point, padded[:, None], wanted))
         moments = torch.empty(2, len(frames), len(gain), len(cells))
-        for frame in range(len(frames)):  # one by one, so that none depends on what else was asked for
-            for start in range(0, len(cells), BLOCK_ROWS):
-                some = slice(start, start + BLOCK_ROWS)
-                channels = ensemble.predict(self._inputs(row, frames[frame], cells[some])) * gain
-                mean = channels.mean(dim=0)
-                both = torch.stack([mean + shift, (channels - mean).abs().mean(dim=0)])
-                moments[:, frame, :, some] = both.mT.cpu()
-        return moments.numpy()
+        for first, start in product(range(0, len(frames), size), range(0, len(cells), BLOCK_ROWS)):
+            group, some = slice(first, first + size), slice(start, start + BLOCK_ROWS)
+            channels = ensemble.predict(self._inputs(row, frames[group], cells[some]).flatten(0, 1)) * gain
+            mean = channels.mean(dim=0)
+            both = torch.stack([mean + shift, (channels - mean).abs().mean(dim=0)])
+            moments[:, group, :, some] = both.unflatten(1, (size, -1)).mT.cpu()
+        return moments[:, : len(selection.frames)].numpy()
 
     def _disagreement(self, ensemble: Ensemble, points: np.ndarray, probes: int) -> Tensor:
         """(points,): the members' mean distance from their mean, as a share of the ranges."""
