@@ -1,6 +1,7 @@
 """How busy the slots stay while the model retrains, beside libEnsemble: `python -m benchmarks.occupancy`.
 
 Both drive the same learner and the same simulator, which sleeps for an uneven time and notes when it ran.
+The surrogate is pod-gp, except in one case with the default, which trains a network here.
 """
 
 import contextlib
@@ -8,8 +9,10 @@ import json
 import os
 import platform
 import random
+import shutil
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +36,12 @@ def simulate(params: dict[str, float], workdir: Path | None = None) -> dict[str,
     return axes | {"height": height}
 
 
-def with_active_rmi(executor: str) -> "active_rmi.Campaign":
+def with_active_rmi(executor: str, surrogate: str = "pod-gp") -> "active_rmi.Campaign":
     parameters = {name: {"low": low, "high": high} for name, (low, high) in BOUNDS.items()}
     campaign = active_rmi.Campaign(
-        "campaign", {"parameters": parameters, "simulator": {"function": f"{__file__}:simulate"}}
+        "campaign",
+        {"parameters": parameters, "simulator": {"function": f"{__file__}:simulate"}},
+        surrogate=surrogate,
     )
     campaign.run(RUNS, workers=SLOTS, executor=executor)
     return campaign
@@ -54,7 +59,7 @@ def with_libensemble(ahead: int) -> "active_rmi.Campaign":
     os.environ["LIBE_PLATFORM"] = "generic_rocm"  # or it would look up the machine's domain name
     shapes = {"t": (FRAMES,), "y": (ROWS,), "x": (COLUMNS,), "height": (FRAMES, ROWS, COLUMNS)}
     vocs = VOCS(variables=BOUNDS, observables={name: (np.float32, shape) for name, shape in shapes.items()})
-    generator = FieldGenerator(vocs, "campaign")
+    generator = FieldGenerator(vocs, "campaign", surrogate="pod-gp")
     quiet = {"disable_resource_manager": True, "disable_log_files": True}
     Ensemble(
         libE_specs=LibeSpecs(nworkers=SLOTS, gen_on_manager=True, **quiet),
@@ -68,13 +73,13 @@ def with_libensemble(ahead: int) -> "active_rmi.Campaign":
 
 def measure(drive: Any, setting: Any) -> dict[str, float]:
     """`busy` is from the first simulation's start to the last one's, after which no slot can be refilled."""
+    (log := Path(os.environ[LOG])).mkdir()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        Path("log").mkdir()
-        os.environ[LOG] = str(Path("log").resolve())
         began = time.time()
         campaign = drive(setting)
         whole = time.time() - began
-        starts, ends = np.array([(float(f.name), float(f.read_text())) for f in Path("log").iterdir()]).T
+        starts, ends = np.array([(float(f.name), float(f.read_text())) for f in log.iterdir()]).T
+        shutil.rmtree(log)
         busy = (np.minimum(ends, starts.max()) - starts).sum() / (SLOTS * np.ptp(starts))
         chosen = [run.origin not in ("initial", "space-filling") for run in campaign.status().runs]
         return {
@@ -92,7 +97,10 @@ def main() -> None:
 
     from benchmarks.results import save  # here, since workers load this file on its own
 
+    # One place for every case, since libEnsemble's fork server keeps its first environment.
+    os.environ[LOG] = str(Path(tempfile.mkdtemp(), "log"))
     ours = {executor: measure(with_active_rmi, executor) for executor in ("ray", "local")}
+    ours["ray, auto"] = measure(partial(with_active_rmi, surrogate="auto"), "ray")
     theirs = {f"{ahead} ahead": measure(with_libensemble, ahead) for ahead in (0, SLOTS, 2 * SLOTS)}
     best = max(result["busy"] for result in theirs.values())
     report = {

@@ -24,8 +24,10 @@ import psutil
 from active_rmi import Campaign
 from active_rmi.io.runfile import read_fields
 from benchmarks.results import RESULTS, load, save
-from tests import toys
-from tests.faults.sandbox import SLURM_PROGRAMS, lacking, private_network, private_slurm
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # smithers installs a package of that name
+import toys
+from faults.sandbox import SLURM_PROGRAMS, lacking, private_network, private_slurm
 
 EXECUTORS = ("local", "ray", "slurm")
 SIGNALS = {signal.SIGKILL: 8, signal.SIGTERM: 1, signal.SIGINT: 1}  # with their weights

@@ -83,14 +83,6 @@ def fresh_process() -> dict[str, float]:
         return {"compiling_seconds": seconds(launch), "cached_seconds": best_seconds(launch, repeats=3)[0]}
 
 
-def two_thread_speed_up(cells: int) -> float:
-    def solve(threads: int) -> object:
-        return next(impact.start(threads=threads, cells=cells).frames([END_TIME]))
-
-    serial, threaded = best_seconds(lambda: solve(1), lambda: solve(2), repeats=3)
-    return serial / threaded
-
-
 def conservation() -> dict[str, float]:
     """The worst drifts over the corners of the parameter box."""
     corners = [
@@ -115,7 +107,6 @@ def measure() -> dict[str, Any]:
         "speed": against_pyro(),
         "fresh_process": fresh_process(),
         "initial_state_seconds": best_seconds(lambda: initial_state(impact.TYPICAL), repeats=200)[0],
-        "two_thread_speed_up": {cells: two_thread_speed_up(cells) for cells in (256, 512)},
         "exact_values": {
             case: {name: found._asdict() | {"error": found.error} for name, found in compare().items()}
             for case, compare in CASES.items()
