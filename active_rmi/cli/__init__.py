@@ -6,6 +6,7 @@ import io
 import signal
 import sys
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from typing import Annotated, Any
 
@@ -46,7 +47,8 @@ COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Take the results away": (exchange.export, exchange.export_model),
     "Tune and maintain": (compare.compare, upkeep.reread, upkeep.cancel, upkeep.node),
 }
-GARBAGE_THRESHOLD = 200_000  # objects: at Python's 700, collecting is a third of importing torch
+# Collecting garbage is much of importing torch. Only commands that never refit can put it off.
+GARBAGE_THRESHOLD, OF_ONE_FIT = 200_000, ("predict", "quantities", "sensitivity", "export-model")
 
 
 def _name(command: Callable[..., None]) -> str:
@@ -84,13 +86,16 @@ for command in chain(*COMMANDS.values()):
 
 @app.callback()
 def _options(
+    context: typer.Context,
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
     """Learn a full-field surrogate of an expensive simulation from few runs."""
+    if context.invoked_subcommand in OF_ONE_FIT:
+        context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(GARBAGE_THRESHOLD)
 
 
 def main() -> None:
-    gc.set_threshold(GARBAGE_THRESHOLD)
     atexit.register(gc.freeze)  # or the interpreter takes torch apart object by object as it ends
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that clean-up runs
     if isinstance(sys.stdout, io.TextIOWrapper):
