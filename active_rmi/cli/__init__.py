@@ -47,7 +47,7 @@ COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Take the results away": (exchange.export, exchange.export_model),
     "Tune and maintain": (compare.compare, upkeep.reread, upkeep.cancel, upkeep.node),
 }
-# Collecting garbage is much of importing torch. Only commands that never refit can put it off.
+# Collecting garbage is much of importing torch. Only commands that fit at most once can put it off.
 GARBAGE_THRESHOLD, OF_ONE_FIT = 200_000, ("predict", "quantities", "sensitivity", "export-model")
 
 
